@@ -3,24 +3,9 @@ import pytest
 from farm.errors import BadInput
 from farm.matrix.recipe import read_recipe
 from farm.matrix.releases import NIGHTLY, parse_releases, release_of
-from farm.matrix.tools import stand_in_variables
 from farm.recipes import built_in
 from farm.toolchains.needs import Want
-
-PIP_PACKAGE = "//tensorflow/tools/pip_package"
-
-
-@pytest.fixture
-def cell(plan):
-    def cell(recipe, ref, more="", axes="compute_cap: '7.0,7.5'"):
-        source = f"source: {{git: 'https://example.com/a', ref: {ref}}}"
-        return plan(f"recipe: {recipe}\n{source}\nmatrix: {{{axes}}}\n{more}").cells[0]
-
-    return cell
-
-
-def build(cell):
-    return cell.bind(stand_in_variables(cell.needs))
+from tests.parts.cells import build
 
 
 @pytest.mark.parametrize(
@@ -56,51 +41,6 @@ def test_every_tested_release_has_a_way_to_a_wheel_with_and_without_cuda(plan, n
         assert build(each).artifacts
         assert build(each).steps or build(each).targets != ("//...",)
         assert bool(each.needs.cuda) == bool(each.needs.cudnn) == (each.values["cuda"] != "none")
-
-
-def test_old_tensorflow_is_told_the_caps_through_configure_and_shares_nothing_across_them(cell):
-    old = cell("tensorflow", "v2.3.1")
-    assert (old.needs.bazel.version, old.needs.cuda.version, old.needs.cudnn.version) == (
-        "3.1.0",
-        "10.1",
-        "7.6",
-    )
-    assert {"wheel", "numpy<1.19"} <= set(old.needs.packages)
-    assert build(old).env["TF_CUDA_COMPUTE_CAPABILITIES"] == "7.0,7.5"
-    assert build(old).targets == (f"{PIP_PACKAGE}:build_pip_package",)
-    assert not old.affects
-    assert not old.needs.native_cpu
-
-
-def test_tensorflow_changes_its_wheel_target_at_2_17_and_its_cuda_variables_at_2_18(cell):
-    between, new = build(cell("tensorflow", "v2.17.1")), build(cell("tensorflow", "v2.18.0"))
-    assert between.targets == new.targets == (f"{PIP_PACKAGE}:wheel",)
-    assert "TF_CUDA_PATHS" in between.env.keys() - new.env.keys()
-    assert "--config=cuda_wheel" in set(new.flags) - set(between.flags)
-    assert new.flags[-1] == "--repo_env=HERMETIC_CUDA_COMPUTE_CAPABILITIES=sm_70,compute_75"
-
-
-def test_tensorrt_and_nightly_are_switched_on_by_naming_them(cell):
-    old = build(cell("tensorflow", "v2.2.0", "toolchain: {tensorrt: 7.1}", "nightly: true"))
-    assert (old.env["TF_NEED_TENSORRT"], old.env["TF_TENSORRT_VERSION"]) == ("1", "7")
-    assert "--nightly_flag" in old.package[0].script
-    assert (
-        "--repo_env=WHEEL_NAME=tf_nightly" in build(cell("tensorflow", "master", "", "nightly: true")).flags
-    )
-
-
-def test_addons_keeps_its_caps_in_every_key_and_takes_tensorflow_from_pypi(cell):
-    alone = cell("tensorflow-addons", "v0.12.1")
-    assert "tensorflow==2.4.*" in alone.needs.packages
-    assert not alone.affects
-
-
-def test_jax_and_rules_cuda_get_the_caps_in_their_own_forms(cell):
-    (step,) = build(cell("jax", "jax-v0.6.0")).steps
-    assert step.env["FARM_MATRIX_COMPUTE_CAP__SM_PTX"] == "sm_70,compute_75"
-    assert build(cell("rules_cuda", "3fa9c1")).flags == (
-        "--@rules_cuda//cuda:archs=compute_70:sm_70;compute_75:sm_75",
-    )
 
 
 @pytest.mark.parametrize(("recipe", "ref"), [("tensorflow", "v2.17.0"), ("jax", "jax-v0.6.0")])
@@ -152,12 +92,6 @@ def test_a_release_or_a_cap_that_the_recipe_cannot_build_is_refused(cell):
         cell("tensorflow", "v1.15")
     with pytest.raises(BadInput, match=r"CUDA 10\.1 cannot build compute cap 8\.0"):
         cell("tensorflow", "v2.3.1", axes="compute_cap: 8.0")
-
-
-def test_addons_is_imported_beside_the_tensorflow_that_it_was_built_against(cell):
-    addons = cell("tensorflow-addons", "v0.15.0")
-    assert (addons.verify.wheels, addons.verify.packages) == (True, ("tensorflow",))
-    assert {"tensorflow==2.7.*", "protobuf<3.21", "numpy<2"} <= set(addons.needs.packages)
 
 
 def test_a_matrix_adds_to_its_recipes_packages_for_verifying(cell):

@@ -79,7 +79,7 @@ class Runner:
 
     def _run_steps(self) -> Json:
         began = time.monotonic()
-        sources.check_out(self._root, self._job["tree"], self._job["workspace"])
+        sources.check_out(self._root, self._job["tree"], self._job["checkout"])
         os.chdir(self._job["workspace"])
         self._times["source"] = time.monotonic() - began
         for step in self._job["steps"]:

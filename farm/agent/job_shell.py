@@ -34,7 +34,7 @@ def main(root: str, folder: str, *command: str) -> int:
 
 
 def _prepare(root: str, folder: str, job: Json) -> bool:
-    sources.check_out(root, job["tree"], job["workspace"])
+    sources.check_out(root, job["tree"], job["checkout"])
     return not any(
         subprocess.call(
             step["argv"],

@@ -103,5 +103,5 @@ def _prune(workspace: str, tree: Tree) -> None:
             name = os.path.join(folder, entry.name)
             wanted = entry.is_dir(follow_symlinks=False) if name in folders else name in tree
             # Without its lock file, Bazel would resolve every module again.
-            if not wanted and name != "MODULE.bazel.lock":
+            if not wanted and entry.name != "MODULE.bazel.lock":
                 files.remove(entry.path)

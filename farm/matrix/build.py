@@ -58,10 +58,11 @@ def all_steps(settings: Settings) -> Iterator[StepEntry]:
         yield settings.smoke
 
 
-def inside_workspace(path: Text) -> str:
+def inside(folder: str, path: Text, example: str) -> str:
+    """Refuses a path that leaves `folder`, which is `source` or `workspace`."""
     if not path or path.startswith(("/", "~")) or ".." in PurePosixPath(path).parts:
-        cause = f"`{path}` is not inside the workspace"
-        raise path.place.error(cause, "Write a path relative to the top of the source, such as dist/*.whl.")
+        cause = f"`{path}` is not inside the {folder}"
+        raise path.place.error(cause, f"Write a path relative to the top of the {folder}, such as {example}.")
     return str(path)
 
 

@@ -90,6 +90,8 @@ class Cell:
     source: Path | GitSource
     bind: Callable[[Mapping[str, str]], Build] = field(compare=False, repr=False)
     """Takes `Toolchain.variables`, which are known only on a node."""
+    workspace: str = "."
+    """The folder inside the source where Bazel and the steps run."""
     needs: Needs = field(default_factory=Needs)
     edits: tuple[Patch | Replacement, ...] = ()
     affects: Mapping[str, Scope] = field(default_factory=dict)

@@ -21,6 +21,8 @@ def cell_steps(cell: Cell) -> Iterator[tuple[str, str]]:
     """What happens to `cell`, in order, as a label and its text."""
     build = _build(cell)
     yield "source", " at ".join(filter(None, _source(cell).values()))
+    if cell.workspace != ".":
+        yield "workspace", cell.workspace
     yield from (("after", earlier) for earlier in cell.after)
     if cell.labels or cell.gpu:
         yield "node", "with " + ", ".join(sorted(cell.labels) + ["a GPU"] * cell.gpu)
@@ -66,6 +68,7 @@ def _cell_json(cell: Cell) -> dict[str, Any]:
         "matrix": cell.matrix,
         "after": cell.after,
         "source": _source(cell),
+        "workspace": cell.workspace,
         "toolchain": {tool: dataclasses.asdict(want) for tool, want in _tools(cell).items()},
         "packages": cell.needs.packages,
         "packages_no_deps": cell.needs.packages_no_deps,

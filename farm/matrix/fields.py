@@ -10,7 +10,7 @@ from farm.documents.scalars import BOOLEAN, parse_integer
 from farm.documents.shapes import TEXT
 from farm.documents.suggest import suggest
 from farm.documents.tree import Text
-from farm.matrix.build import bound_texts, inside_workspace
+from farm.matrix.build import bound_texts, inside
 from farm.matrix.cell import GitSource, Patch, Replacement, Scope, Verify
 from farm.matrix.keys import GitEntry, ScopeEntry, Settings, VerifyEntry
 from farm.matrix.templates import TOOL_VARIABLES, Variable, fill, variables_in
@@ -46,7 +46,13 @@ def edits_of(settings: Settings, axes: Mapping[str, str]) -> Iterator[Patch | Re
         path, old, new = (fill(text, axes) for text in (entry.file, entry.old, entry.new))
         if not old:
             raise old.place.error("`old` is empty", "Give the exact text to replace.")
-        yield Replacement(path=inside_workspace(path), old=str(old), new=str(new), place=str(path.place))
+        name = inside("source", path, "src/BUILD")
+        yield Replacement(path=name, old=str(old), new=str(new), place=str(path.place))
+
+
+def workspace_of(settings: Settings, axes: Mapping[str, str]) -> str:
+    folder = settings.workspace and fill(settings.workspace, axes)
+    return os.path.normpath(inside("source", folder, "examples")) if folder else "."
 
 
 def verify_of(entry: VerifyEntry | None, axes: Mapping[str, str]) -> Verify:

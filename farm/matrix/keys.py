@@ -41,7 +41,7 @@ class PatchEntry:
 
 @dataclass(frozen=True, kw_only=True)
 class ReplaceEntry:
-    file: Annotated[Text, TEXT.about("A file in the workspace.")]
+    file: Annotated[Text, TEXT.about("A file in the source.")]
     old: Annotated[Text, TEXT.about("Exact text, which must be there.")]
     new: Annotated[Text, TEXT.about('What takes its place. "" deletes it.')]
     if_: Annotated[Condition, _IF] = field(default_factory=dict)
@@ -80,6 +80,7 @@ _SCOPE = either(_NOTHING.then(lambda _: ScopeEntry()), declared(ScopeEntry))
 class Settings:
     """What a matrix, a recipe or an override says about a build. None: it says nothing."""
 
+    workspace: Annotated[Text | None, TEXT.about("The folder in `source` where Bazel and steps run.")] = None
     toolchain: Annotated[Mapping[str, ToolEntry] | None, TOOLCHAIN.about("The tools, by name.")] = None
     packages: Annotated[Texts | None, _TEXTS.about("pip requirements for the cell's Python.")] = None
     packages_no_deps: Annotated[Texts | None, _TEXTS.about("The same, installed with --no-deps.")] = None

@@ -12,7 +12,7 @@ from farm.documents.tree import Node, Text
 from farm.matrix import fields, layers
 from farm.matrix.axes import Speller, check_caps
 from farm.matrix.bazel_words import uses_native_cpu
-from farm.matrix.build import bind, inside_workspace
+from farm.matrix.build import bind, inside
 from farm.matrix.cell import Build, Cell, GitSource
 from farm.matrix.expand import Grid, Values
 from farm.matrix.keys import MatrixFile, Override, Recipe, RecipeEntry, RequiresEntry, Settings
@@ -62,7 +62,7 @@ def resolve(
     variables = stand_in_variables(needs)
     build = bind(settings, axes, variables)
     for pattern in filter(None, (fill(text, variables | axes) for text in settings.artifacts or ())):
-        inside_workspace(pattern)
+        inside("workspace", pattern, "dist/*.whl")
 
     requires = settings.requires or RequiresEntry()
     cell = Cell(
@@ -70,6 +70,7 @@ def resolve(
         matrix=matrix.name,
         values={axis: str(value) for axis, value in values.items()},
         source=source,
+        workspace=fields.workspace_of(settings, axes),
         bind=functools.partial(bind, settings, axes),
         needs=replace(needs, native_cpu=uses_native_cpu(_compiler_inputs(build))),
         edits=tuple(fields.edits_of(settings, axes)),

@@ -1,5 +1,6 @@
 """Turns a cell into the job that `farm.agent.jobs` runs on one node. Pure."""
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -50,6 +51,7 @@ class Job:
         cell, node = self.cell, self.node
         # A token that changes with every run must not cost the warm workspace.
         source = redact_url(cell.source.url) if isinstance(cell.source, GitSource) else str(cell.source)
+        checkout = f"{node.root}/workspaces/{short_hash([cell.matrix, source])}/source"
         python = self.toolchain.variables.get("python.bin")
         env = {name: value for name, value in self.build.env.items() if name != "PATH"}
         return {
@@ -61,7 +63,8 @@ class Job:
             "runner": node.argv("job_runner.main"),
             "launcher": node.argv("launcher.main"),
             "tree": self.tree,
-            "workspace": f"{node.root}/workspaces/{short_hash([cell.matrix, source])}/source",
+            "checkout": checkout,
+            "workspace": os.path.normpath(f"{checkout}/{cell.workspace}"),
             "env": env | ({"FARM_PYTHON": python} if python else {}),
             "path": f"{python.rpartition('/')[0]}:{self._path}" if python else self._path,
             "bazel": self._bazel(),

@@ -65,7 +65,7 @@ class Outfitter:
         )
 
     def install(self, node: Node, cell: Cell, tree: str, progress: Callable[[str], None]) -> Toolchain:
-        versions = self._sources.version_folder(tree)
+        versions = self._sources.version_folder(tree, cell.workspace)
         return self.provisioner.ensure(node, cell.needs, workspace=versions, progress=progress)
 
     def start(self, job: Job) -> None:

@@ -12,7 +12,7 @@ from farm.redaction import redact_url
 from farm.run.sources.edits import apply_edit
 from farm.run.sources.git import checked_out, head_commit
 from farm.run.sources.listing import source_files
-from farm.run.sources.store import SourceStore
+from farm.run.sources.store import SourceStore, follow_links
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,10 +38,18 @@ def snapshot_cells(
         return store.add_files(source, source_files(source, skip)), head_commit(source)
 
     @functools.cache
-    def freeze(source: Path | GitSource, edits: tuple[Patch | Replacement, ...]) -> Snapshot:
+    def freeze(source: Path | GitSource, edits: tuple[Patch | Replacement, ...], workspace: str) -> Snapshot:
         tree, commit = read(source)
         for edit in edits:
             tree = apply_edit(store, tree, edit)
-        return Snapshot(tree=store.add_tree(tree), commit=commit)
+        _check_workspace(tree, workspace)
+        return Snapshot(tree=store.add_tree(tree, workspace), commit=commit)
 
-    return {cell.id: freeze(cell.source, cell.edits) for cell in cells}
+    return {cell.id: freeze(cell.source, cell.edits, cell.workspace) for cell in cells}
+
+
+def _check_workspace(tree: Tree, workspace: str) -> None:
+    folder = follow_links(tree, workspace)
+    if folder != "." and not any(name.startswith(f"{folder}/") for name in tree):
+        remedy = "Give a folder inside `source`, relative to its top, with files that git does not ignore."
+        raise BadInput(f"the source has no folder `{workspace}`", place="workspace", remedy=remedy)

@@ -26,6 +26,21 @@ BLOCK = 1 << 20
 SETTLED_NS = 2 * 10**9
 """A file changed more recently than this could change again without its times showing it."""
 VERSION_FILES = (".bazelversion", ".bazeliskrc")
+MAX_LINKS = 40
+"""As many as Linux follows in one path."""
+
+
+def follow_links(tree: Tree, path: str) -> str:
+    """The name in `tree` that `path` leads to."""
+    left, reached, links = path.split("/"), ".", 0
+    while left:
+        name = os.path.normpath(os.path.join(reached, left.pop(0)))
+        kind, target = tree.get(name, ["", ""])
+        if kind == LINK and links < MAX_LINKS and not os.path.isabs(target):
+            left, links = target.split("/") + left, links + 1
+        else:
+            reached = name
+    return reached
 
 
 class SourceStore:
@@ -67,21 +82,19 @@ class SourceStore:
     def add_bytes(self, content: bytes) -> str:
         return self._add(io.BytesIO(content))
 
-    def add_tree(self, tree: Tree) -> str:
+    def add_tree(self, tree: Tree, workspace: str = ".") -> str:
         digest = self.add_bytes(zlib.compress(files.to_json(dict(sorted(tree.items()))), 1))
-        self.version_folder(digest).mkdir(parents=True, exist_ok=True)
+        folder = self.version_folder(digest, workspace)
+        folder.mkdir(parents=True, exist_ok=True)
         for name in VERSION_FILES:
-            kind, content = tree.get(name, ["", ""])
-            if kind == LINK:
-                kind, content = tree.get(os.path.normpath(content), ["", ""])
+            kind, content = tree.get(follow_links(tree, f"{workspace}/{name}"), ["", ""])
             if kind in (FILE, PROGRAM):
-                text = os.fsdecode(Path(self.path(content)).read_bytes())
-                files.write_text(str(self.version_folder(digest) / name), text)
+                files.write_text(str(folder / name), os.fsdecode(Path(self.path(content)).read_bytes()))
         return digest
 
-    def version_folder(self, tree: str) -> Path:
-        """Holds the tree's files that choose a Bazel, with the cell's edits."""
-        return self.folder / "versions" / tree
+    def version_folder(self, tree: str, workspace: str) -> Path:
+        """Holds the workspace's files that choose a Bazel, with the cell's edits."""
+        return self.folder / "versions" / tree / workspace
 
     def path(self, digest: str) -> str:
         return blob_path(str(self.folder), digest)

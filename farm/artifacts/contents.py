@@ -37,7 +37,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     ),
 }
 # zipfile raises RuntimeError for an encrypted member and for a compression method that it lacks.
-_DAMAGE = (
+DAMAGE = (
     *(zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, zstandard.ZstdError),
     *(gzip.BadGzipFile, EOFError, ValueError, RuntimeError),
 )
@@ -60,7 +60,7 @@ def compiled_files(artifact: Path) -> Iterator[Compiled]:
     with artifact.open("rb") as file:
         try:
             yield from _Walk(artifact).open((), file, depth=0)
-        except _DAMAGE as error:
+        except DAMAGE as error:
             raise Unreadable(f"it is damaged ({error})", place=artifact.name) from error
 
 
@@ -82,7 +82,7 @@ class _Walk:
         elif depth < MAX_DEPTH:
             for inner_names, inner in _members(names, head, stream):
                 # Packages do ship broken archives, as test data.
-                with suppress(*_DAMAGE) if inner_names else nullcontext():
+                with suppress(*DAMAGE) if inner_names else nullcontext():
                     yield from self.open(inner_names, inner, depth + 1)
 
     def _count(self, size: int = 0, members: int = 0) -> None:

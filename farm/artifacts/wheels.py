@@ -3,12 +3,15 @@
 import re
 import zipfile
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 
 from packaging.tags import Tag
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
-from farm.artifacts.contents import Unreadable
+from farm.artifacts import placeholders
+from farm.artifacts.contents import DAMAGE, Unreadable
 
 _PYTHON = re.compile(r"3\.(\d+)(?:\.\d+)?(t?)")
 _EXTENSION = re.compile(r"(.+)\.cpython-3(\d+)([a-z]*)(?:-[\w-]+)?\.so")
@@ -18,8 +21,21 @@ _MODULE = re.compile(r"(\w+)\.(?:py|(?:abi3|cpython-[\w-]+)\.so)|(?!lib)(\w+)\.s
 
 
 def top_level_modules(wheel: Path) -> list[str]:
-    """What to import to try a wheel. Importing a namespace runs nothing, so its packages stand for it."""
-    files = [PurePosixPath(_INSTALLED_AT_TOP.sub("", name)) for name in _names(wheel)]
+    """What to import to try a wheel. A placeholder is left out, unless the wheel has nothing else."""
+    with _opened(wheel) as archive:
+        real = [entry.filename for entry in archive.infolist() if not _is_placeholder(archive, entry)]
+        return _modules(real) or _modules(archive.namelist())
+
+
+def _is_placeholder(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bool:
+    path = _INSTALLED_AT_TOP.sub("", entry.filename)
+    suspect = "/" not in path and path.endswith(".so") and entry.file_size <= placeholders.LARGEST
+    return suspect and placeholders.is_placeholder(archive.read(entry))
+
+
+def _modules(names: list[str]) -> list[str]:
+    """Importing a namespace runs nothing, so its packages stand for it."""
+    files = [PurePosixPath(_INSTALLED_AT_TOP.sub("", name)) for name in names]
     packages = {file.parent.parts for file in files if _module_name(file) == "__init__"}
     modules = set()
     for file in files:
@@ -49,8 +65,10 @@ def wheel_problems(wheel: Path, python: str) -> list[str]:
     if not any(_fits(tag, minor, free_threaded) for tag in tags):
         named = ", ".join(sorted({f"{tag.interpreter}-{tag.abi}" for tag in tags}))
         return [f"{wheel.name} is tagged {named}, but the cell's Python is {python}."]
+    with _opened(wheel) as archive:
+        names = archive.namelist()
     builds = defaultdict(set)
-    for match in filter(None, map(_EXTENSION.fullmatch, _names(wheel))):
+    for match in filter(None, map(_EXTENSION.fullmatch, names)):
         builds[match[1]].add(f"3.{match[2]}{'t' if 't' in match[3] else ''}")
     return [
         f"{module} in {wheel.name} was built for Python {', '.join(sorted(pythons))}, not {python}."
@@ -77,9 +95,10 @@ def _module_name(file: PurePosixPath) -> str | None:
     return match[1] or match[2] if match else None
 
 
-def _names(wheel: Path) -> list[str]:
+@contextmanager
+def _opened(wheel: Path) -> Iterator[zipfile.ZipFile]:
     try:
         with zipfile.ZipFile(wheel) as archive:
-            return archive.namelist()
-    except (zipfile.BadZipFile, ValueError, NotImplementedError) as error:
+            yield archive
+    except DAMAGE as error:
         raise Unreadable(f"it is damaged ({error})", place=wheel.name) from error

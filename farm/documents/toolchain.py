@@ -2,11 +2,11 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Annotated
 
-from farm.documents.shapes import TEXT, declared, list_of, named
+from farm.documents.shapes import TEXT, Shape, declared, list_of, named
 from farm.documents.suggest import suggest
 from farm.documents.tree import Text
 from farm.toolchains.needs import Want
@@ -22,10 +22,15 @@ SOURCES = {
     "nccl": _NVIDIA,
     "tensorrt": _NVIDIA,
     "gcc": ("conda", "system"),
+    "clang": ("conda", "system"),
     "python": ("conda", "system"),
 }
 _PATH = re.compile(r"^[.~]|/|\.(run|deb|tar|tgz|txz|gz|xz|bz2|zst|zip)$")
 _VERSION = re.compile(r"[0-9]+(\.[0-9x]+)*([a-z-][\w.-]*)?")
+_LIMIT = r" *(?:[<>]=?|[=!]=) *\d[\w.]*"
+_PROGRAM = re.compile(
+    rf"([a-z0-9_][\w.+-]*)(?:(?: +| *= *)(\d[\w.]*?)(?:\.[x*])?|({_LIMIT}(?:,{_LIMIT})*))?", re.ASCII
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,9 +46,20 @@ class ToolEntry:
         tuple[Text, ...],
         list_of(TEXT).about("CUDA libraries beyond the compiler and runtime, such as cublas."),
     ] = ()
+    at_least: Annotated[
+        Text | None, TEXT.about("For gcc and clang: the oldest version that can build the project.")
+    ] = None
 
 
-TOOLS = dict.fromkeys(SOURCES, declared(ToolEntry, short="version"))
+PROGRAMS = "programs"
+"""The key that lists programs. Its entry holds them as `parts`, so that the layers' lists add up."""
+
+TOOLS: dict[str, Shape[ToolEntry]] = {
+    **dict.fromkeys(SOURCES, declared(ToolEntry, short="version")),
+    PROGRAMS: list_of(TEXT)
+    .about("conda-forge's packages for the PATH of steps and actions, such as rsync or patchelf>=0.14.")
+    .then(lambda listed: ToolEntry(parts=listed)),
+}
 TOOLCHAIN = named(TOOLS)
 
 
@@ -61,7 +77,31 @@ def read_want(tool: str, entry: ToolEntry, fill: Callable[[Text], Text] = lambda
         source=_source(tool, source) if source else None,
         sha256=sha256.lower() if sha256 else None,
         parts=tuple(dict.fromkeys(part.lower() for part in map(fill, entry.parts) if part)),
+        at_least=_at_least(tool, bound) if (bound := entry.at_least and fill(entry.at_least)) else None,
     )
+
+
+def read_programs(listed: Iterable[Text]) -> tuple[str, ...]:
+    """As `Needs.programs` has them. Of two entries for one package the later wins."""
+    programs = {}
+    for typed in filter(None, listed):
+        match = _PROGRAM.fullmatch(typed.strip().lower())
+        if not match:
+            remedy = "Write its name, perhaps with a version: rsync, patchelf=0.17 or patchelf>=0.14."
+            raise typed.place.error(f"{str(typed)[:80]!r} is not a package of conda-forge", remedy)
+        name, version, limits = match.groups()
+        if name in SOURCES:
+            raise typed.place.error(f"{name} has a key of its own", f"Write it as `toolchain.{name}`.")
+        programs[name] = f"{name} {f'{version}.*' if version else (limits or '').replace(' ', '')}".strip()
+    return tuple(programs.values())
+
+
+def _at_least(tool: str, typed: Text) -> str:
+    if tool not in ("gcc", "clang"):
+        raise typed.place.error("only gcc and clang take `at_least`", f"Give {tool} a `version`.")
+    if not re.fullmatch(r"[0-9]{1,3}(\.[0-9]{1,3}){0,2}", typed):
+        raise typed.place.error(f"{str(typed)!r} is not a version of {tool}", "Write one such as 12.")
+    return str(typed)
 
 
 def _version(tool: str, typed: Text) -> str | None:

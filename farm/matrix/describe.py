@@ -28,6 +28,8 @@ def cell_steps(cell: Cell) -> Iterator[tuple[str, str]]:
         yield "node", "with " + ", ".join(sorted(cell.labels) + ["a GPU"] * cell.gpu)
     for tool, want in _tools(cell).items():
         yield "install", _tool(tool, want)
+    if cell.needs.programs:
+        yield "install", f"{', '.join(cell.needs.programs)} from conda"
     if cell.needs.packages:
         yield "install", shlex.join(["pip", "install", *cell.needs.packages])
     if cell.needs.packages_no_deps:
@@ -70,6 +72,7 @@ def _cell_json(cell: Cell) -> dict[str, Any]:
         "source": _source(cell),
         "workspace": cell.workspace,
         "toolchain": {tool: dataclasses.asdict(want) for tool, want in _tools(cell).items()},
+        "programs": cell.needs.programs,
         "packages": cell.needs.packages,
         "packages_no_deps": cell.needs.packages_no_deps,
         "edits": [{key: str(value) for key, value in vars(edit).items()} for edit in cell.edits],
@@ -102,7 +105,8 @@ def _tools(cell: Cell) -> dict[str, Want]:
 
 
 def _tool(tool: str, want: Want) -> str:
-    words = [tool, want.version, want.source and f"from {want.source}"]
+    version = want.version or (want.at_least and f"{want.at_least} or newer")
+    words = [tool, version, want.source and f"from {want.source}"]
     parts = f" with {', '.join(want.parts)}" if want.parts else ""
     return " ".join(filter(None, words)) + parts
 

@@ -43,6 +43,7 @@ def _merge_tool(under: ToolEntry, over: ToolEntry) -> ToolEntry:
         from_=over.from_ or under.from_,
         sha256=over.sha256 or (None if over.from_ else under.sha256),
         parts=under.parts + over.parts,
+        at_least=over.at_least or under.at_least,
     )
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from farm.documents.suggest import suggest
-from farm.documents.toolchain import ToolEntry, read_want
+from farm.documents.toolchain import PROGRAMS, SOURCES, ToolEntry, read_programs, read_want
 from farm.documents.tree import Text
 from farm.matrix.axes import TOOL_AXES
 from farm.matrix.build import bound_texts
@@ -31,6 +31,7 @@ def choose_tools(
     wants: dict[str, Want | None] = {
         tool: read_want(tool, entry, functools.partial(fill, variables=axes))
         for tool, entry in entries.items()
+        if tool != PROGRAMS
     }
     for part in entries["cuda"].parts if "cuda" in entries else ():
         if (name := fill(part, axes).lower()) and name not in PARTS:
@@ -58,9 +59,11 @@ def needs_of(settings: Settings, wants: Wants, axes: Mapping[str, str]) -> Needs
     packages = requirements_of(settings.packages or (), axes)
     if packages or no_deps:
         named.add("python")
-    asked = {**dict.fromkeys(named & VARIABLES.keys(), Want()), **wants}
+    asked = {**dict.fromkeys(named & SOURCES.keys(), Want()), **wants}
     tools: dict[str, Any] = {tool: want for tool, want in asked.items() if want}
+    programs = (settings.toolchain or {}).get(PROGRAMS, ToolEntry()).parts
     return Needs(
+        programs=read_programs(fill(text, axes) for text in programs),
         packages=tuple(line for name, line in packages.items() if name not in no_deps),
         packages_no_deps=tuple(no_deps.values()),
         **tools,
@@ -73,7 +76,7 @@ def stand_in_variables(needs: Needs) -> dict[str, str]:
     for tool, names in VARIABLES.items():
         if want := getattr(needs, tool):
             variables |= {f"{tool}.{name}": f"<{tool}.{name}>" for name in names}
-            variables |= {f"{tool}.version": want.version} if want.version else {}
+            variables |= {f"{tool}.version": want.version} if tool != PROGRAMS and want.version else {}
     return variables
 
 

@@ -18,7 +18,7 @@ from farm.documents.scalars import (
     parse_s3_url,
 )
 from farm.documents.shapes import TEXT, list_of, record, table_of
-from farm.documents.toolchain import TOOLS, ToolEntry, read_want
+from farm.documents.toolchain import TOOLS, ToolEntry, read_programs, read_want
 from farm.documents.tree import Text
 from farm.nodes.fleet import (
     CacheSpec,
@@ -85,10 +85,14 @@ def _remote_execution(**keys: Any) -> RemoteExecution:
 
 
 def _needs(
-    packages: tuple[str, ...] = (), packages_no_deps: tuple[str, ...] = (), **tools: ToolEntry
+    packages: tuple[str, ...] = (),
+    packages_no_deps: tuple[str, ...] = (),
+    programs: ToolEntry | None = None,
+    **tools: ToolEntry,
 ) -> Needs:
     wants: dict[str, Any] = {tool: want for tool, entry in tools.items() if (want := read_want(tool, entry))}
-    return Needs(packages=packages, packages_no_deps=packages_no_deps, **wants)
+    listed = read_programs(programs.parts if programs else ())
+    return Needs(programs=listed, packages=packages, packages_no_deps=packages_no_deps, **wants)
 
 
 def _mirror(typed: Text) -> str:

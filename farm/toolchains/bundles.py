@@ -65,6 +65,8 @@ class Order:
     resolve: Callable[[], Bundle] = field(compare=False, repr=False)
     remedy: str = ""
     """For a download that fails."""
+    preview: Callable[[], Bundle] | None = field(default=None, compare=False, repr=False)
+    """Stands in for a `resolve` that downloads. It refuses the same, but may not know the checksums."""
 
     @property
     def key(self) -> str:

@@ -5,28 +5,35 @@ from dataclasses import replace
 
 from farm.agent.call import Json
 from farm.errors import BadInput, FleetError
-from farm.toolchains.compatibility import newest_gcc, release
+from farm.toolchains.compatibility import release
+from farm.toolchains.compilers import new_enough
 from farm.toolchains.needs import Needs, Want
 from farm.toolchains.parts import LIBRARIES
 from farm.toolchains.sources.given import is_given
 
 TOOLKIT = ("cuda", *LIBRARIES)
-NAMED_SOURCES = {"bazel": ("bazelisk", "conda"), "gcc": ("conda",), "python": ("conda",)}
+COMPILERS = ("gcc", "clang")
+NAMED_SOURCES: dict[str, tuple[str, ...]] = {"bazel": ("bazelisk", "conda")}
+NAMED_SOURCES |= dict.fromkeys((*COMPILERS, "python"), ("conda",))
 NAMED_SOURCES |= dict.fromkeys(TOOLKIT, ("nvidia", "conda"))
 
 
 def wants_of(needs: Needs) -> dict[str, Want]:
-    """The tools that are asked for, each with its source filled in."""
+    """The tools that are asked for, each with its source. Only a gcc that farm is to pick has none."""
     python = needs.python or (Want() if needs.packages or needs.packages_no_deps or needs.wheels else None)
-    asked = {tool: getattr(needs, tool) for tool in ("bazel", *TOOLKIT, "gcc")} | {"python": python}
+    asked = {tool: getattr(needs, tool) for tool in ("bazel", *TOOLKIT, *COMPILERS)} | {"python": python}
     wants: dict[str, Want] = {}
     for tool, want in asked.items():
         if want:
             source = want.source or _default_source(tool, want, wants.get("cuda"))
-            _check_source(tool, source)
+            if source:
+                _check_source(tool, source)
             wants[tool] = replace(
                 want, source=source, version=want.version and want.version.removesuffix(".x")
             )
+    if needs.clang and (cuda := wants.get("cuda")) and cuda.source in NAMED_SOURCES["cuda"]:
+        # Clang includes one of cuRAND's headers in every CUDA file.
+        wants["cuda"] = replace(cuda, parts=tuple(dict.fromkeys((*cuda.parts, "curand"))))
     return wants
 
 
@@ -43,11 +50,12 @@ def fits(tool: str, version: str, wanted: str | None) -> bool:
 
 def pick(tool: str, want: Want, found: Sequence[Json], node: str) -> Json:
     """The first of the node's own that has the version asked for."""
-    for candidate in found:
+    for candidate in new_enough(want, found):
         if fits(tool, candidate["version"], want.version):
             return candidate
     where = "on this node" if want.source == "system" else f"in {want.source}"
-    title = f"{tool} {want.version}" if want.version else tool
+    version = want.version or (want.at_least and f"{want.at_least} or newer")
+    title = f"{tool} {version}" if version else tool
     others = ", ".join(dict.fromkeys(candidate["version"] for candidate in found))
     raise FleetError(
         f"there is no {title} {where}" + (f", only {others}" if others else ""),
@@ -62,18 +70,15 @@ def beside(cuda: str | None, found: Mapping[str, Sequence[Json]], tool: str) -> 
     return sorted(found[tool], key=lambda each: {cuda: 0, "": 1}.get(toolkits.get(each.get("root"), ""), 2))
 
 
-def accepted_by(cuda: str | None, compilers: Sequence[Json]) -> list[Json]:
-    newest = newest_gcc(cuda) if cuda else None
-    return [each for each in compilers if newest is None or release(each["version"])[:1] <= (newest,)]
-
-
-def _default_source(tool: str, want: Want, cuda: Want | None) -> str:
+def _default_source(tool: str, want: Want, cuda: Want | None) -> str | None:
     if tool == "bazel":
         return "bazelisk"
     if tool in LIBRARIES:
         return cuda.source if cuda and cuda.source and not is_given(cuda.source) else "nvidia"
+    if tool == "clang":
+        return "conda"
     if not want.version:
-        return "system"
+        return None if tool == "gcc" else "system"
     return "nvidia" if tool == "cuda" else "conda"
 
 

@@ -1,7 +1,10 @@
 """Which caps, host compilers and drivers go with which CUDA. `nvcc` on the node has the last word."""
 
 import re
+from collections.abc import Mapping
+from typing import TypeVar
 
+T = TypeVar("T")
 Release = tuple[int, ...]
 
 CAPS: dict[str, tuple[str, str | None]] = {
@@ -61,6 +64,25 @@ NEWEST_GCC = {
     "14.0": None,
 }
 
+NEWEST_CLANG = {
+    # From this CUDA until the next row's. Each toolkit states its own in `include/crt/host_config.h`.
+    "10.1": 8,
+    "11.0": 9,
+    "11.1": 10,
+    "11.2": 11,
+    "11.5": 12,
+    "11.6": 13,
+    "11.8": 14,
+    "12.1": 15,
+    "12.3": 16,
+    "12.4": 17,
+    "12.6": 18,
+    "12.8": 19,
+    "13.0": 20,
+    "13.1": 21,
+    "14.0": None,
+}
+
 OLDEST_DRIVER = {
     # From 11 on, any driver of the major release runs code built by a later minor one.
     "9.0": "384.81",
@@ -101,12 +123,19 @@ def versions_for_cap(cap: str) -> str | None:
 
 
 def newest_gcc(cuda_version: str) -> int | None:
-    rows = [gcc for since, gcc in NEWEST_GCC.items() if release(since) <= _newest(cuda_version)]
-    return rows[-1] if rows else None
+    return _row(NEWEST_GCC, cuda_version)
+
+
+def newest_clang(cuda_version: str) -> int | None:
+    return _row(NEWEST_CLANG, cuda_version)
 
 
 def oldest_driver(cuda_version: str) -> str | None:
-    rows = [driver for since, driver in OLDEST_DRIVER.items() if release(since) <= _newest(cuda_version)]
+    return _row(OLDEST_DRIVER, cuda_version)
+
+
+def _row(table: Mapping[str, T], cuda_version: str) -> T | None:
+    rows = [value for since, value in table.items() if release(since) <= _newest(cuda_version)]
     return rows[-1] if rows else None
 
 

@@ -42,6 +42,8 @@ class Downloads:
         self.refresh = refresh
         """Only the pins made through this object count, so each order is resolved again, once."""
         self._fresh: set[str] = set()
+        self.given_up: set[str] = set()
+        """The keys of orders that failed and have a substitute, so that no later cell waits for them."""
 
     def at(self, kind: str, name: str) -> Path:
         (self.folder / kind).mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -74,6 +76,11 @@ class Downloads:
         from farm.toolchains import http
 
         return http.read(self.rewritten(url), limit)
+
+    def size(self, url: str) -> int:
+        from farm.toolchains import http
+
+        return http.size(self.rewritten(url))
 
     def fetch(self, url: str, sha256: str | None, progress: Progress = lambda text: None) -> Archive:
         """Downloads a file whose size, and perhaps checksum, is not known beforehand."""

@@ -41,6 +41,16 @@ def read(url: str, limit: int) -> bytes:
     return _retried(url, attempt, lambda: 0)
 
 
+def size(url: str) -> int:
+    """Reads only the answer's headers, since some mirrors refuse HEAD. 0 if they do not tell."""
+
+    def attempt() -> int:
+        with _open(url, 0) as response:
+            return int(response.headers.get("Content-Length") or 0)
+
+    return _retried(url, attempt, lambda: 0)
+
+
 def download(url: str, partial: Path, count: Callable[[int], None]) -> None:
     """Completes `partial`, from where it ends if the server can do that."""
 

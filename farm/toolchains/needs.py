@@ -14,6 +14,8 @@ class Want:
     sha256: str | None = None
     parts: tuple[str, ...] = ()
     """For CUDA, the libraries wanted beyond the compiler and the runtime, such as cublas or cupti."""
+    at_least: str | None = None
+    """For a compiler, the oldest version that can build the project."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,7 +26,10 @@ class Needs:
     nccl: Want | None = None
     tensorrt: Want | None = None
     gcc: Want | None = None
+    clang: Want | None = None
     python: Want | None = None
+    programs: tuple[str, ...] = ()
+    """conda-forge's packages, each a name and perhaps, after a space, its versions: `patchelf >=0.14`."""
     packages: tuple[str, ...] = ()
     """pip requirements for the Python's virtual environment."""
     packages_no_deps: tuple[str, ...] = ()
@@ -39,7 +44,9 @@ VARIABLES = {
     "cudnn": ("home", "version"),
     "nccl": ("home", "version"),
     "tensorrt": ("home", "version"),
-    "gcc": ("bin", "version"),
+    "gcc": ("bin", "binutils", "version"),
+    "clang": ("bin", "binutils", "version"),
+    "programs": ("bin",),
     "python": ("bin", "home", "include", "site_packages", "version"),
 }
 """The `${{ tool.name }}` variables that each tool defines once it is installed."""

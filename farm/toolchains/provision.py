@@ -36,23 +36,25 @@ class Provisioner:
         """`workspace` is the source folder on the controller, which may say which Bazel it wants."""
         tools = Tools(node, needs, workspace, self._mirrors, self._downloads, progress)
         site = tools.site
-        jobs = [tools.bazel, tools.compilers, tools.cells_python]
-        bazel, (toolkit, gcc), environment = together(jobs, site.abandon)
+        jobs = [tools.bazel, tools.compilers, tools.programs, tools.cells_python]
+        bazel, (toolkit, compilers), programs, environment = together(jobs, site.abandon)
 
-        request = {"store": site.store, "pins": site.used, "toolkit": toolkit, "gcc": gcc}
-        seen = node.call("toolchains.assemble.assemble", {**request, "native_cpu": needs.native_cpu})
+        request = {"store": site.store, "pins": site.used, "toolkit": toolkit, "compilers": compilers}
+        request |= {"programs": programs, "native_cpu": needs.native_cpu}
+        seen = node.call("toolchains.assemble.assemble", request)
 
         described = {part["tool"]: {**part, "home": seen["toolkit"]} for part in toolkit}
         if needs.cuda and needs.cuda.version and len(release(needs.cuda.version)) > 2:
             described["cuda"]["version"] = needs.cuda.version  # A toolkit's files do not state its update.
-        described |= {"gcc": gcc} if gcc else {}
+        described |= {tool: {**facts, "binutils": seen["binutils"]} for tool, facts in compilers.items()}
+        described |= {"programs": {"bin": seen["programs"]}} if programs else {}
         described |= {"python": {**environment, "home": site.path(environment)}} if environment else {}
         return Toolchain(
             store=site.store,
             bazel=tuple(bazel["command"]),
             bazel_version=bazel["version"],
             path=tuple(seen["path"]),
-            env=_env(described),
+            env=_env(described, needs),
             variables={f"{t}.{name}": facts[name] for t, facts in described.items() for name in VARIABLES[t]},
             measures=seen["measures"],
             fingerprint=hashlib.sha256(json.dumps(seen["measures"], sort_keys=True).encode()).hexdigest()[
@@ -87,11 +89,10 @@ class Provisioner:
             yield python
 
 
-def _env(described: Mapping[str, Json]) -> dict[str, str]:
+def _env(described: Mapping[str, Json], needs: Needs) -> dict[str, str]:
+    compiler = described.get("clang" if needs.clang and not needs.gcc else "gcc")
     # With no compiler, Bazel's search for one would fail even a build that needs none.
-    env = (
-        {"CC": described["gcc"]["bin"]} if "gcc" in described else {"BAZEL_DO_NOT_DETECT_CPP_TOOLCHAIN": "1"}
-    )
+    env = {"CC": compiler["bin"]} if compiler else {"BAZEL_DO_NOT_DETECT_CPP_TOOLCHAIN": "1"}
     if "cuda" in described:
         env |= dict.fromkeys(["CUDA_HOME", "CUDA_PATH"], described["cuda"]["home"])
     return env

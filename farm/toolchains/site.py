@@ -1,7 +1,7 @@
 """One node's store as the controller sees it, and getting bundles into it."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from farm.agent.call import Json
 from farm.errors import BadInput, FarmError, FleetError
@@ -18,14 +18,22 @@ REPORT_EVERY = 2.0
 
 class Site:
     def __init__(
-        self, node: Node, downloads: Downloads, find: Mapping[str, tuple[str, str | None]], progress: Progress
+        self,
+        node: Node,
+        downloads: Downloads,
+        find: Mapping[str, tuple[str, str | None]],
+        progress: Progress,
+        programs: Sequence[str] = (),
     ) -> None:
         """Surveys the node. `find` says, by tool, where to look for one that it has, and which version."""
         self.node = node
         self.downloads = downloads
         self._progress = progress
         self._abandoned = False
-        self._survey = node.call("toolchains.survey.survey", {"store": chosen_store(node), "find": find})
+        request = {"store": chosen_store(node), "find": find, "programs": programs}
+        self._survey = node.call("toolchains.survey.survey", request)
+        self.own_programs: Mapping[str, str | None] = self._survey["programs"]
+        """Where the node has each of `programs`."""
         self.store: str = self._survey["store"]
         self.found: Mapping[str, list[Json]] = self._survey["found"]
         self.codecs: list[str] = self._survey["codecs"]
@@ -38,9 +46,12 @@ class Site:
 
     def progress(self, text: str) -> None:
         """Long work reports every few seconds, so this is also where it stops."""
+        self.check_wanted()
+        self._progress(text)
+
+    def check_wanted(self) -> None:
         if self._abandoned:
             raise FleetError("provisioning was stopped", place=self.node.name)
-        self._progress(text)
 
     def abandon(self) -> None:
         self._abandoned = True

@@ -3,16 +3,15 @@
 from pathlib import Path
 
 from farm.agent.call import Json
-from farm.errors import BadInput
+from farm.errors import BadInput, FarmError
 from farm.nodes.fleet import Mirrors
 from farm.nodes.node import Node
 from farm.redaction import redact_url
-from farm.toolchains import choices
+from farm.toolchains import choices, compilers
 from farm.toolchains.bundles import Order, Progress
-from farm.toolchains.compatibility import newest_gcc
 from farm.toolchains.downloads import Downloads
 from farm.toolchains.environments import build_environment
-from farm.toolchains.needs import Needs
+from farm.toolchains.needs import Needs, Want
 from farm.toolchains.parts import parts_of
 from farm.toolchains.site import Site
 from farm.toolchains.sources import bazelisk, given
@@ -36,18 +35,20 @@ class Tools:
         self._mirrors = mirrors
         self._bazelisk = bazelisk.settings(workspace)
         find = {t: (w.source or "", w.version) for t, w in self.wants.items() if choices.is_on_node(w)}
-        if "gcc" not in self.wants and not self._has_conda_cuda():
+        if not self.wants.get("gcc", Want()).source and not self._has_conda_cuda():
             find["gcc"] = ("default", None)
         if "bazel" in find:
             find["bazel"] = (find["bazel"][0], find["bazel"][1] or self._bazelisk.get("USE_BAZEL_VERSION"))
-        self.site = Site(node, downloads, find, progress)
+        self.site = Site(
+            node, downloads, find, progress, programs=[s for s in needs.programs if " " not in s]
+        )
         self._conda = Conda(mirrors.conda, self.site.machine)
 
     def bazel(self) -> Json:
         return self._get("bazel", self._choose_bazel())
 
-    def compilers(self) -> tuple[list[Json], Json | None]:
-        """CUDA and the libraries built for it, and a gcc that its nvcc accepts."""
+    def compilers(self) -> tuple[list[Json], dict[str, Json]]:
+        """CUDA and the libraries built for it, and by name the host compilers, which depend on its nvcc."""
         parts: list[Json] = []
         cuda = None
         for tool in (tool for tool in choices.TOOLKIT if tool in self.wants):
@@ -63,8 +64,11 @@ class Tools:
                 }
             )
             cuda = part["version"] if tool == "cuda" else cuda
-        gcc = self._choose_gcc(cuda)
-        return parts, self._get("gcc", gcc) if gcc else None
+        return parts, {tool: self._get(tool, choice) for tool, choice in self._choose_compilers(cuda).items()}
+
+    def programs(self) -> dict[str, Json]:
+        """By package. Each has `programs`, the paths of those that it puts on PATH."""
+        return {spec.partition(" ")[0]: self._program(spec) for spec in self._needs.programs}
 
     def cells_python(self) -> Json | None:
         return self.environment(self.python()) if "python" in self.wants else None
@@ -97,7 +101,11 @@ class Tools:
             part = note(self._choose_part(tool, cuda))
             if tool == "cuda":
                 cuda = part["version"] if part else self.wants[tool].version
-        note(self._choose_gcc(cuda))
+        for choice in (
+            *self._choose_compilers(cuda).values(),
+            *map(self._conda.program, self._needs.programs),
+        ):
+            note(choice)
         if "python" in self.wants and (base := note(self._choose_python())):
             note(self._choose_environment(base))
         return orders
@@ -110,6 +118,24 @@ class Tools:
             cause = f"{choice.origin} holds {tool} {record['version']}, not {choice.version}"
             raise BadInput(cause, place=f"toolchain.{tool}", remedy="Correct `version` or `from`.")
         return record
+
+    def _program(self, spec: str) -> Json:
+        """A fleet that cannot reach conda-forge goes on building with the programs that its nodes have."""
+        order, own = self._conda.program(spec), self.site.own_programs.get(spec)
+        if own and not self.site.installed(order) and not self._can_fetch(order):
+            self.site.progress(f"conda-forge did not give {spec}, so {own} is used")
+            return {"programs": [own]}
+        return self.site.get(order)
+
+    def _can_fetch(self, order: Order) -> bool:
+        given_up = self.site.downloads.given_up
+        try:
+            if order.key not in given_up:
+                self.site.fetch(order)
+        except FarmError:
+            self.site.check_wanted()
+            given_up.add(order.key)
+        return order.key not in given_up
 
     def _choose_bazel(self) -> Order | Json:
         want, site = self.wants["bazel"], self.site
@@ -139,14 +165,25 @@ class Tools:
             return self._conda.cuda(want.version, want.parts)
         return self._conda.library(tool, want.version, cuda)
 
-    def _choose_gcc(self, cuda: str | None) -> Order | Json | None:
-        if want := self.wants.get("gcc"):
-            return self._conda.gcc(want.version) if want.source == "conda" else self._choose_other("gcc")
-        own = choices.accepted_by(cuda, self.site.found.get("gcc", []))
-        if own or not cuda:
-            return own[0] if own else None
-        newest = newest_gcc(cuda)
-        return self._conda.gcc(str(newest) if newest else None)
+    def _choose_compilers(self, cuda: str | None) -> dict[str, Order | Json]:
+        chosen = {tool: self._choose_compiler(tool, cuda) for tool in choices.COMPILERS}
+        return {tool: choice for tool, choice in chosen.items() if choice}
+
+    def _choose_compiler(self, tool: str, cuda: str | None) -> Order | Json | None:
+        want, found = self.wants.get(tool, Want()), self.site.found.get(tool, [])
+        compilers.check_bounds(tool, want, cuda)
+        accepted = compilers.accepted_by(tool, cuda, found)
+        if choices.is_on_node(want):
+            return choices.pick(tool, want, [*accepted, *found], self.site.node.name)
+        if not want.source and (own := compilers.new_enough(want, accepted)):
+            return own[0]
+        # nvcc runs `gcc` unless it is told otherwise, so CUDA brings one even beside clang.
+        if tool not in self.wants and not (tool == "gcc" and cuda):
+            return None
+        version = compilers.version_to_install(tool, want, cuda)
+        if tool == "gcc":
+            return self._conda.gcc(version)
+        return self._conda.clang(version, compilers.libstdcxx_for(cuda))
 
     def _choose_python(self) -> Order | Json:
         want = self.wants["python"]

@@ -11,6 +11,11 @@ from farm.agent.call import Json, Refusal
 
 SYSTEM_PATH = ["/usr/bin", "/bin", "/usr/local/bin"]
 """What builds see of the node. The login's PATH differs between nodes, and would split the cache."""
+COMPILERS = {
+    "gcc": ["gcc", "cc", "gcc-[1-9][0-9]", "gcc-[1-9]", "*-linux-gnu-gcc"],
+    "clang": ["clang", "clang-[1-9][0-9]", "clang-[1-9]"],
+}
+CXX = {"gcc": "g++", "clang": "clang++"}
 
 
 def run(argv: Sequence[str], path: Sequence[str] = SYSTEM_PATH, cwd: str = "/", timeout: float = 600) -> str:
@@ -57,8 +62,8 @@ def own_python() -> str:
     return os.path.realpath(which("python3", SYSTEM_PATH) or sys.executable)
 
 
-def compilers(where: str) -> List[Json]:
-    names = ["gcc", "cc", "gcc-[1-9][0-9]", "gcc-[1-9]", "*-linux-gnu-gcc"]
+def compilers(tool: str, where: str) -> List[Json]:
+    names = COMPILERS[tool]
     if where == "default":
         paths = [path for path in programs(names, "system") if os.path.dirname(path) in SYSTEM_PATH]
     else:
@@ -74,8 +79,13 @@ def compilers(where: str) -> List[Json]:
 
 
 def compiler_version(path: str) -> str:
-    # Since gcc 7 the second flag gives only the major version; older ones ignore the first.
+    # Since gcc 7 the second flag gives only the major version; older ones, and clang, ignore the first.
     return run([path, "-dumpfullversion", "-dumpversion"])
+
+
+def cxx_beside(compiler: str) -> str:
+    folder, name = os.path.split(compiler)
+    return os.path.join(folder, re.sub("gcc|clang", lambda found: CXX[found[0]], name))
 
 
 def bazels(where: str, version: Optional[str]) -> List[Json]:

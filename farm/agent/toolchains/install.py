@@ -13,13 +13,18 @@ from farm.agent.toolchains.store import Store
 from farm.agent.toolchains.unpack import unpack_upload
 
 TEN_YEARS = 10 * 365 * 86400
+CLANG_CONFIG = """\
+--sysroot=<CFGDIR>/../{triple}/sysroot
+-Wl,-rpath,<CFGDIR>/../lib
+"""
+"""Like conda's gcc, it links programs so that they find its C++ library on a node that has an older one."""
 
 
 def install(request: Json, call: Call) -> Json:
     def fill(folder: str) -> Json:
-        unpack_upload(call.upload, folder)
+        brought = unpack_upload(call.upload, folder)
         record = {"tool": request["tool"], "version": request["version"]}
-        record.update(FINISH[request["finish"]](folder, request))
+        record.update(FINISH[request["finish"]](folder, dict(request, brought=brought)))
         return record
 
     os.umask(0o022)
@@ -58,12 +63,40 @@ def _bazel(folder: str, request: Json) -> Json:
 
 
 def _conda_gcc(folder: str, request: Json) -> Json:
-    # nvcc and Bazel look for plain `gcc`, `ar` and `ld`.
+    _add_plain_names(folder)
+    return {"bin": os.path.join(folder, "bin/gcc")}
+
+
+def _conda_clang(folder: str, request: Json) -> Json:
+    # Some builds have settings that put all of the folder's headers and libraries on the search paths.
+    for config in glob.glob(os.path.join(glob.escape(folder), "bin/*.cfg")):
+        os.unlink(config)
+    _add_plain_names(folder)
+    clang = os.path.join(folder, "bin/clang")
+    triple = find.run([clang, "-dumpmachine"])
+    files.write_text(os.path.join(folder, "bin", triple + ".cfg"), CLANG_CONFIG.format(triple=triple), 0o644)
+    return {"bin": clang}
+
+
+def _add_plain_names(folder: str) -> None:
+    """nvcc and Bazel look for plain `gcc`, `ar` and `ld`."""
     for path in glob.glob(os.path.join(glob.escape(folder), "bin/*-linux-gnu-*")):
         plain = os.path.join(folder, "bin", path.rpartition("-linux-gnu-")[2])
         if not os.path.lexists(plain):
             os.symlink(os.path.basename(path), plain)
-    return {"bin": os.path.join(folder, "bin/gcc")}
+
+
+def _conda_program(folder: str, request: Json) -> Json:
+    """Lists the package's own programs. Those of its dependencies, such as a Python, stay off PATH."""
+    package = request["tool"]
+    own = [paths for archive, paths in request["brought"].items() if archive.rsplit("-", 2)[0] == package]
+    # A package may be only a name for another, which then has the program.
+    named = {"bin/" + package, *(path for path in own[0] if os.path.dirname(path) in ("bin", "sbin"))}
+    programs = sorted(filter(find.is_program, (os.path.join(folder, path) for path in named)))
+    if not programs:
+        remedy = "Under `toolchain.programs`, name the package that has the program itself."
+        raise Refusal(f"conda-forge's {package} has no program", remedy, bad_input=True)
+    return {"programs": programs}
 
 
 def _python(folder: str, request: Json) -> Json:
@@ -79,6 +112,8 @@ FINISH: Dict[str, Callable[[str, Json], Json]] = {
     "bazel": _bazel,
     "conda-bazel": _conda_bazel,
     "conda-gcc": _conda_gcc,
+    "conda-clang": _conda_clang,
+    "conda-program": _conda_program,
     "python": _python,
     "toolkit-part": _toolkit_part,
     "venv": python.finish_environment,

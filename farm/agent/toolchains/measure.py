@@ -59,8 +59,7 @@ def compiler(gcc: str, path: List[str], digests: Digests) -> str:
     """The driver may be a wrapper or a link to ccache, so it is asked where its real parts are."""
     said = find.run([gcc, "-print-search-dirs"], path)
     folders = [each for line in said.splitlines() for each in line.partition(": =")[2].split(":") if each]
-    folder, name = os.path.split(gcc)
-    parts: List[Optional[str]] = [gcc, os.path.join(folder, name.replace("gcc", "g++"))]
+    parts: List[Optional[str]] = [gcc, find.cxx_beside(gcc)]
     for part in COMPILER_PARTS:
         parts.append(next(filter(os.path.isfile, (os.path.join(each, part) for each in folders)), None))
     return digests.of_all(parts)

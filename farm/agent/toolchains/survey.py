@@ -23,14 +23,15 @@ def survey(request: Json, call: Call) -> Json:
         "installed": store.records(),
         "pins": store.pins(),
         "found": found,
+        "programs": {name: find.which(name, find.search_path()) for name in request["programs"]},
     }
 
 
 def _find(tool: str, where: str, version: Optional[str], digests: measure.Digests) -> List[Json]:
     if tool == "bazel":
         return find.bazels(where, version)
-    if tool == "gcc":
-        return find.compilers(where)
+    if tool in find.COMPILERS:
+        return find.compilers(tool, where)
     if tool == "python":
         from farm.agent.toolchains.python import pythons  # Its imports would slow every other survey.
 

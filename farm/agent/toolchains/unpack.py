@@ -6,7 +6,7 @@ import re
 import shutil
 import struct
 import tarfile
-from typing import IO, Any, BinaryIO, Set
+from typing import IO, Any, BinaryIO, Dict, List, Set
 
 from farm.agent import files
 from farm.agent.call import Json, Refusal
@@ -15,19 +15,21 @@ BLOCK_HEADER = struct.Struct(">I")
 BLOCK = 1 << 20
 
 
-def unpack_upload(upload: BinaryIO, folder: str) -> None:
+def unpack_upload(upload: BinaryIO, folder: str) -> Dict[str, List[str]]:
+    """Returns the paths that each archive brought, by its name."""
+    brought: Dict[str, List[str]] = {}
     while True:
         line = upload.readline()
         if not line.endswith(b"\n"):
             raise Refusal("the upload was cut short", "Try again.")
         item = files.from_json(line)
         if item is None:
-            return
+            return brought
         body = io.BufferedReader(_Blocks(upload), BLOCK)
         if item["file"]:
             _write(body, _Tree(folder, item["name"]).place(item["file"]), 0o755)
         else:
-            _extract(body, item, folder)
+            brought[item["name"]] = _extract(body, item, folder)
         while body.read(BLOCK):  # Padding follows a tar archive.
             pass
         for path, placeholder, is_binary in item["relocate"]:
@@ -92,7 +94,8 @@ class _Tree:
         return path
 
 
-def _extract(body: IO[bytes], item: Json, folder: str) -> None:
+def _extract(body: IO[bytes], item: Json, folder: str) -> List[str]:
+    names = []
     tree = _Tree(folder, item["name"])
     skip = re.compile(item["skip"] or "(?!)")
     try:
@@ -101,6 +104,7 @@ def _extract(body: IO[bytes], item: Json, folder: str) -> None:
                 member.name, member.linkname = _as_path(member.name), _as_path(member.linkname)
                 if skip.match(os.path.normpath(member.name)):
                     continue
+                names.append(os.path.normpath(member.name))
                 content = tar.extractfile(member) if member.isfile() else None
                 if content:
                     _write(content, tree.place(member.name), 0o755 if member.mode & 0o100 else 0o644)
@@ -118,6 +122,7 @@ def _extract(body: IO[bytes], item: Json, folder: str) -> None:
             raise
         cause = f"{item['name']} is damaged or cut short: {error}"
         raise Refusal(cause, "Download it again.", bad_input=True) from None
+    return names
 
 
 def _as_path(name: str) -> str:

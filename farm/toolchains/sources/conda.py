@@ -40,12 +40,20 @@ class Conda:
         return self._order("python", version, "python", [_spec("python", version), "libstdcxx-ng"])
 
     def gcc(self, version: str | None) -> Order:
-        # cuDNN 9 needs symbols of glibc 2.28, so the older sysroot is only for older nodes.
-        sysroot = "2.28" if release(self._machine.glibc or "") >= (2, 28) else "2.17"
         compilers = [_spec(f"{name}_impl_{self._subdir}", version) for name in ("gcc", "gxx")]
-        return self._order(
-            "gcc", version, "conda-gcc", [*compilers, _spec(f"sysroot_{self._subdir}", sysroot)]
-        )
+        return self._order("gcc", version, "conda-gcc", [*compilers, self._sysroot()])
+
+    def clang(self, version: str | None, libstdcxx: str) -> Order:
+        """With lld, and with the parts of gcc that clang needs on a node that has none."""
+        own = [_spec(name, version) for name in ("clang", "clangxx", "lld")]
+        gnu = [_spec(f"{name}-devel_{self._subdir}", libstdcxx) for name in ("libgcc", "libstdcxx")]
+        specs = [*own, *gnu, f"binutils_impl_{self._subdir}", self._sysroot()]
+        return self._order("clang", version, "conda-clang", specs)
+
+    def program(self, spec: str) -> Order:
+        """Each is solved alone, so that no program's needs limit another's."""
+        name, _, versions = spec.partition(" ")
+        return self._order(name, versions.removesuffix(".*") or None, "conda-program", [spec])
 
     def cuda(self, version: str | None, parts: tuple[str, ...]) -> Order:
         numbers, wanted = (version or "").split("."), parts_of("cuda", parts).values()
@@ -63,6 +71,11 @@ class Conda:
             tool, version, "toolkit-part", [_spec(tool, version)], [_spec("cuda-version", cuda)]
         )
 
+    def _sysroot(self) -> str:
+        # cuDNN 9 needs symbols of glibc 2.28, so the older sysroot is only for older nodes.
+        version = "2.28" if release(self._machine.glibc or "") >= (2, 28) else "2.17"
+        return _spec(f"sysroot_{self._subdir}", version)
+
     def _order(
         self,
         tool: str,
@@ -78,7 +91,8 @@ class Conda:
             solution = self._solve_with_extras(tool, [*specs, *limits], extras)
             records = {record.name.normalized: record for record in solution}
             roots = [spec.split()[0] for spec in (*specs, *extras)]
-            names = [name for name in _closure(roots, records) if re.match(KEEP.get(tool, ""), name)]
+            keep = KEEP[tool] if finish == "toolkit-part" else ""
+            names = [name for name in _closure(roots, records) if re.match(keep, name)]
             archives = tuple(_archive(records[name]) for name in sorted(names))
             return Bundle(tool=tool, version=str(records[roots[0]].version), archives=archives, finish=finish)
 

@@ -4,6 +4,7 @@ import pytest
 
 from farm.errors import BadInput
 from farm.toolchains import choices
+from farm.toolchains.compilers import accepted_by
 from farm.toolchains.needs import Needs, Want
 from farm.toolchains.parts import parts_of
 from farm.toolchains.sources import bazelisk
@@ -46,8 +47,8 @@ def test_versions_match_by_whole_numbers():
 
 def test_a_compiler_too_new_for_nvcc_is_passed_over():
     compilers = [{"version": "14.2.0"}, {"version": "13.3.0"}]
-    assert choices.accepted_by("12.6", compilers) == compilers[1:]
-    assert choices.accepted_by(None, compilers) == compilers
+    assert accepted_by("gcc", "12.6", compilers) == compilers[1:]
+    assert accepted_by("gcc", None, compilers) == compilers
 
 
 def test_the_cudnn_inside_the_chosen_toolkit_comes_first():

@@ -4,16 +4,10 @@ import json
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
-from farm.errors import BadInput
-from farm.matrix.recipe import read_recipe
-from farm.recipes import built_in
-
-WORKSPACE_FILES = ("MODULE.bazel", "WORKSPACE.bazel", "WORKSPACE")
-MOST_FILES_SEEN = 200_000
+from farm.doctor.project import Project
+from farm.doctor.workspaces import Location
 
 FLEET = """\
 # The machines that build. `farm schema fleet` describes every key.
@@ -28,92 +22,82 @@ nodes:
 """
 
 _CAPS_HINT = '# One build each. "8.0,9.0" is a fat binary; native is what the fleet has.'
-_TARGETS = """\
-targets: [//...]
-# artifacts: [bazel-bin/*.whl]  # The files to bring back.
-"""
-_PROJECT = f"""\
+_RECIPE_AXES = f"""\
 matrix:
   compute_cap: ["7.5"]  {_CAPS_HINT}
   mode: [opt]  # Also opt-symbols, dbg and fastbuild.
   # python: [3.11, 3.12]
-# Python, CUDA, cuDNN and Bazel default to those that this release was tested with.
-"""
-_RULES_CUDA = f"""\
+# Python, CUDA, cuDNN and Bazel default to those that this release was tested with."""
+_RULES_CUDA_AXES = f"""\
 matrix:
   compute_cap: ["7.5", "8.0"]  {_CAPS_HINT}
-  mode: [opt]  # Also opt-symbols, dbg and fastbuild.
-toolchain:
-  cuda: 12.6
-{_TARGETS}"""
-_OWN_CUDA_RULES = f"""\
+  mode: [opt]  # Also opt-symbols, dbg and fastbuild."""
+_OWN_RULES_AXES = f"""\
 matrix:
   mode: [opt, dbg]
   # compute_cap: ["7.5", "8.0"]  {_CAPS_HINT}
-toolchain:
-  cuda: 12.6  # The build finds it in CUDA_HOME and CUDA_PATH, and nvcc on PATH.
 # flags: ["--define=caps=${{{{ matrix.compute_cap }}}}"]  # However your rules take the caps.
-{_TARGETS}"""
-_PLAIN = f"""\
+# The build finds CUDA in CUDA_HOME and CUDA_PATH, and nvcc on PATH."""
+_PLAIN_AXES = """\
 matrix:
-  mode: [opt, dbg]  # Also opt-symbols and fastbuild. Other axes reach Bazel through `flags` and `env`.
-{_TARGETS}"""
+  mode: [opt, dbg]  # Also opt-symbols and fastbuild. Other axes reach Bazel through `flags` and `env`."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Workspace:
-    name: str
-    source: str
-    """The way to it from the folder of the new files."""
-    recipe: str | None
-    has_cuda: bool
-    pins_bazel: bool
+def starter_matrix(folder: Path, location: Location, project: Project) -> str:
+    """The text of a matrix that will lie in `folder`."""
+    name = re.sub(r"[^\w.-]+", "-", location.source.name).strip("-.") or "matrix"
+    lines = [
+        "# What to build. `farm plan matrix.yaml` shows the cells; `farm schema matrix` has every key.",
+        f"name: {json.dumps(name)}",
+        f"source: {os.path.relpath(location.source, folder)}",
+    ]
+    if location.workspace != location.source:
+        inner = _scalar(os.path.relpath(location.workspace, location.source))
+        lines.append(f"workspace: {inner}  # Where Bazel runs. The whole source is sent.")
+    if project.recipe:
+        lines += [f"recipe: {project.recipe}", _RECIPE_AXES]
+    else:
+        lines += [*_axes(project), *_toolchain(project), *_targets(project), *_artifacts(project)]
+    return "\n".join(lines) + "\n"
 
 
-def survey_workspace(folder: Path) -> Workspace:
-    """The workspace that `folder` is in."""
-    folder = folder.resolve()
-    for root in (folder, *folder.parents):
-        if files := [root / name for name in WORKSPACE_FILES if (root / name).is_file()]:
-            recipe = _recipe(root, files)
-            return Workspace(
-                name=re.sub(r"[^\w.-]+", "-", root.name).strip("-.") or "matrix",
-                source=os.path.relpath(root, folder),
-                recipe=recipe,
-                has_cuda=bool(recipe) or _has_cuda_sources(root),
-                pins_bazel=any((root / name).is_file() for name in (".bazelversion", ".bazeliskrc")),
-            )
-    raise BadInput(
-        "this is not in a Bazel workspace: there is no MODULE.bazel or WORKSPACE here or above",
-        place=str(folder),
-        remedy="Run it in the project's checkout, or name the folder: farm init PATH",
-    )
+def _axes(project: Project) -> Iterator[str]:
+    if project.rules_cuda == "rules_cuda":
+        yield from ("recipe: rules_cuda", _RULES_CUDA_AXES)
+    elif project.rules_cuda:
+        yield _RULES_CUDA_AXES
+        yield "flags:  # In place of the recipe, which knows rules_cuda only by that name."
+        yield f"  - --@{project.rules_cuda}//cuda:archs=${{{{ matrix.compute_cap | archs }}}}"
+    else:
+        yield _OWN_RULES_AXES if project.has_cuda else _PLAIN_AXES
 
 
-def starter_matrix(workspace: Workspace) -> str:
-    head = "# What to build. `farm plan matrix.yaml` shows the cells; `farm schema matrix` has every key.\n"
-    head += f"name: {json.dumps(workspace.name)}\nsource: {workspace.source}\n"
-    if workspace.recipe == "rules_cuda":
-        return f"{head}recipe: rules_cuda\n{_RULES_CUDA}"
-    if workspace.recipe:
-        return f"{head}recipe: {workspace.recipe}\n{_PROJECT}"
-    return head + (_OWN_CUDA_RULES if workspace.has_cuda else _PLAIN)
+def _toolchain(project: Project) -> Iterator[str]:
+    tools = []
+    if project.inherited_bazel:
+        tools.append(f"  bazel: {{version: {project.inherited_bazel}}}  # As in the .bazelversion above it.")
+    if project.rules_cuda or project.has_cuda:
+        parts = f", parts: [{', '.join(project.parts)}]" if project.parts else ""
+        tools.append(f"  cuda: {{version: 12.6{parts}}}")
+    if tools:
+        yield "toolchain:  # Add `from: conda` to a tool to get it from conda-forge."
+        yield from tools
 
 
-def _recipe(root: Path, workspace_files: list[Path]) -> str | None:
-    """A project is known by the file from which its recipe reads the version."""
-    for name, path in built_in().items():
-        if any((root / file).is_file() for file in read_recipe(path).version_from):
-            return name
-    text = "\n".join(file.read_text(errors="replace") for file in workspace_files)
-    return "rules_cuda" if re.search(r"^[^#\n]*rules_cuda", text, re.MULTILINE) else None
+def _targets(project: Project) -> Iterator[str]:
+    yield "targets:\n  - //..."
+    for package in project.unbuildable:
+        reason = "It needs a repository that only WORKSPACE declares."
+        yield f"  - {_scalar(f'-//{package}:all')}  # {reason}"
 
 
-def _has_cuda_sources(root: Path) -> bool:
-    return any(name.endswith((".cu", ".cu.cc")) for name in islice(_file_names(root), MOST_FILES_SEEN))
+def _artifacts(project: Project) -> Iterator[str]:
+    if project.rules_cuda and project.programs:
+        yield "artifacts:  # The files to bring back."
+        yield from (f"  - {_scalar(f'bazel-bin/{program}')}" for program in project.programs)
+    else:
+        yield "# artifacts: [bazel-bin/*.whl]  # The files to bring back."
 
 
-def _file_names(root: Path) -> Iterator[str]:
-    for _, folders, names in os.walk(root):
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        yield from names
+def _scalar(text: str) -> str:
+    return text if re.fullmatch(r"[\w./-]+(:\w+)?", text) else json.dumps(text, ensure_ascii=False)

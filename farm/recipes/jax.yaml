@@ -8,43 +8,62 @@ tested:
   - {versions: 0.6, python: 3.10 to 3.13, cuda: 12.8, cudnn: 9.8}
   - {versions: 0.7.0, python: 3.11 to 3.13, cuda: 12.8, cudnn: 9.8}
   - {versions: 0.7.1, python: 3.11 to 3.13, cuda: 12.9, cudnn: 9.8}
-  - {versions: 0.7.2 and later, python: 3.11 to 3.14, cuda: 12.9, cudnn: 9.8}
+  - {versions: 0.7.2 to 0.10, python: 3.11 to 3.14, cuda: 12.9, cudnn: 9.8}
+  - {versions: 0.11 and later, python: 3.12 to 3.14, cuda: 12.9, cudnn: 9.8}
 
-# build.py calls Bazel itself. It gets farm's, which adds the cache and the flags.
+toolchain: {clang: 18}
+env: {BUILD_WHEELS: jaxlib}
+
+# build.py calls farm's `bazel`, which adds the cache and the flags. It ignores an option that is empty.
+# The versions and caps must go through it, since it puts them after the --config that sets JAX's own.
+# From 0.7.1 it copies every wheel in bazel-bin, so none may stay there for another version's build to find.
 steps: |
   rm -rf dist
-  python build/build.py build --wheels=jaxlib --python_version=${{ python.version | major_minor }} \
-    --bazel_path="$FARM_BAZEL" --output_path="$PWD/dist"
+  trap 'rm -rf bazel-bin/jaxlib/tools/dist' EXIT
+  python build/build.py build --wheels="$BUILD_WHEELS" --python_version=${{ python.version | major_minor }} \
+    --bazel_path=bazel --clang_path="$BUILD_CLANG" --cuda_version="$BUILD_CUDA" --cudnn_version="$BUILD_CUDNN" \
+    --cuda_compute_capabilities="$BUILD_CAPS"
 artifacts: dist/*.whl
 
 # Bazel fetches its own Python, and sees it as an input.
 affects: {FARM_PYTHON: nothing, python.version: nothing, HERMETIC_PYTHON_VERSION: nothing}
 
-verify: {imports: jaxlib}  # The plugins load only through `jax` itself.
+# `jaxlib` alone loads no compiled code, and the plugins load only through `jax`.
+verify: {imports: jaxlib.xla_client}
 
 overrides:
+  - with: clang
+    env:
+      BUILD_CLANG: ${{ clang.bin }}
+  - versions: 0.4.36 to 0.4.37
+    # These ask git for the commit, and stop if there is no repository, as on a node.
+    replace:
+      file: build/tools/utils.py
+      old: "except OSError:"
+      new: "except (OSError, subprocess.CalledProcessError):"
+
   - with: cuda
     toolchain:
-      cuda: {parts: [cublas, cufft, cupti, curand, cusolver, cusparse, nvjitlink, nvml, nvrtc, nvtx, profiler]}
-    steps: |
-      rm -rf dist
-      python build/build.py build --wheels=jaxlib,jax-cuda-plugin,jax-cuda-pjrt \
-        --python_version=${{ python.version | major_minor }} \
-        --cuda_version=${{ cuda.version }} --cudnn_version=${{ cudnn.version }} \
-        --bazel_path="$FARM_BAZEL" --output_path="$PWD/dist"
+      cuda: {parts: [cublas, cufft, cupti, curand, cusolver, cusparse, nvjitlink, nvml, nvrtc, nvtx]}
+    env:
+      BUILD_WHEELS: jaxlib,jax-cuda-plugin,jax-cuda-pjrt
+      BUILD_CUDA: ${{ cuda.version }}
+      BUILD_CUDNN: ${{ cudnn.version }}
     flags:
       - --repo_env=LOCAL_CUDA_PATH=${{ cuda.home }}
       - --repo_env=LOCAL_CUDNN_PATH=${{ cudnn.home }}
   - with: [cuda, compute_cap]
-    # Through build.py, which puts the caps after the --config that sets its own.
-    steps: |
-      rm -rf dist
-      python build/build.py build --wheels=jaxlib,jax-cuda-plugin,jax-cuda-pjrt \
-        --python_version=${{ python.version | major_minor }} \
-        --cuda_version=${{ cuda.version }} --cudnn_version=${{ cudnn.version }} \
-        --cuda_compute_capabilities=${{ matrix.compute_cap | sm_ptx }} \
-        --bazel_path="$FARM_BAZEL" --output_path="$PWD/dist"
-    # The caps are on the compiler's command line.
-    affects: {matrix.compute_cap: nothing, HERMETIC_CUDA_COMPUTE_CAPABILITIES: nothing}
-  - with: [cuda, nccl]
+    env:
+      BUILD_CAPS: ${{ matrix.compute_cap | sm_ptx }}
+    # The caps are on the compiler's command line, and in a header that Bazel sees.
+    affects: {BUILD_CAPS: nothing, HERMETIC_CUDA_COMPUTE_CAPABILITIES: nothing}
+  - {versions: 0.7.1 and later, with: cuda, toolchain: {cuda: {parts: profiler}}}
+  - versions: 0.4.36 to 0.8
+    with: cuda
+    # These rules find an NCCL of their own only for a few exact CUDA versions, such as 12.3.2.
+    toolchain: {nccl: {version: 2.26, from: conda}}
+    flags: --repo_env=LOCAL_NCCL_PATH=${{ nccl.home }}
+  - {versions: 0.7.1 to 0.8, with: cuda, toolchain: {nccl: 2.27}}
+  - versions: 0.9 and later
+    with: [cuda, nccl]
     flags: --repo_env=LOCAL_NCCL_PATH=${{ nccl.home }}

@@ -36,7 +36,7 @@ def deliver(context: Context, work: Work, job: Job, log: Path, built: Outcome) -
 
     checksums = {context.out / artifact.path: artifact.sha256 for artifact in built.findings["artifacts"]}
     files = list(checksums)
-    notes: list[str] = []
+    notes = list(built.findings.get("notes", ()))
     failure = (
         _inspect(job, files, log)
         or _import_wheels(context, job, checksums, log, progress)

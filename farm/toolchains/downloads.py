@@ -42,6 +42,8 @@ class Downloads:
         self.refresh = refresh
         """Only the pins made through this object count, so each order is resolved again, once."""
         self._fresh: set[str] = set()
+        self.foreseen: dict[str, Bundle] = {}
+        """By order, what a look-up has just resolved, so that installing need not ask again."""
         self.given_up: set[str] = set()
         """The keys of orders that failed and have a substitute, so that no later cell waits for them."""
 

@@ -24,7 +24,15 @@ ALWAYS = ("nvcc", "cudart")
 PARTS = {
     "nvcc": Part(
         ("cuda-nvcc-impl",),
-        ("cuda_nvcc", "cuda_crt", "libnvvm", "cuda_cuobjdump", "cuda_nvdisasm", "cuda_nvprune"),
+        (
+            "cuda_nvcc",
+            "cuda_crt",
+            "libnvvm",
+            "libnvptxcompiler",
+            "cuda_cuobjdump",
+            "cuda_nvdisasm",
+            "cuda_nvprune",
+        ),
         ("bin/nvcc", "bin/ptxas", "nvvm/bin/cicc", "nvvm/libdevice"),
         ("cuda-cuobjdump", "cuda-nvprune"),
     ),
@@ -42,6 +50,7 @@ PARTS = {
     "cusolver": _library("cusolver", "cusolverDn.h"),
     "cusparse": _library("cusparse", "cusparse.h", "libnvjitlink"),
     "npp": Part(("libnpp-dev",), ("libnpp",), ("include/npp.h", "lib64/libnppc.so")),
+    "nvfatbin": Part(("libnvfatbin-dev",), ("libnvfatbin",), ("include/nvFatbin.h",)),
     "nvjitlink": Part(("libnvjitlink-dev",), ("libnvjitlink",), ("include/nvJitLink.h",)),
     "nvjpeg": _library("nvjpeg", "nvjpeg.h"),
     "nvml": Part(("cuda-nvml-dev",), ("cuda_nvml_dev",), ("include/nvml.h",)),

@@ -28,13 +28,13 @@ class Provisioner:
     def __init__(self, fleet: Fleet, *, refresh: bool = False) -> None:
         """`refresh` looks up again what `12.6` or `numpy` stands for, which is otherwise remembered."""
         self._mirrors = fleet.mirrors
-        self._downloads = Downloads(fleet.mirrors.rewrites, refresh=refresh)
+        self.downloads = Downloads(fleet.mirrors.rewrites, refresh=refresh)
 
     def ensure(
         self, node: Node, needs: Needs, *, workspace: Path | None = None, progress: Progress = _silent
     ) -> Toolchain:
         """`workspace` is the source folder on the controller, which may say which Bazel it wants."""
-        tools = Tools(node, needs, workspace, self._mirrors, self._downloads, progress)
+        tools = Tools(node, needs, workspace, self._mirrors, self.downloads, progress)
         site = tools.site
         jobs = [tools.bazel, tools.compilers, tools.programs, tools.cells_python]
         bazel, (toolkit, compilers), programs, environment = together(jobs, site.abandon)
@@ -64,7 +64,7 @@ class Provisioner:
 
     def missing(self, node: Node, needs: Needs, *, workspace: Path | None = None) -> list[Order]:
         """What `ensure` would install. It downloads and installs nothing."""
-        return Tools(node, needs, workspace, self._mirrors, self._downloads, _silent).missing()
+        return Tools(node, needs, workspace, self._mirrors, self.downloads, _silent).missing()
 
     @contextlib.contextmanager
     def clean_python(
@@ -81,7 +81,7 @@ class Provisioner:
         `needs.packages` are not installed for their own sake, but their versions hold.
         """
         only_python = Needs(python=needs.python or Want())
-        tools = Tools(node, only_python, None, self._mirrors, self._downloads, progress)
+        tools = Tools(node, only_python, None, self._mirrors, self.downloads, progress)
         base = tools.python()
         pip = tools.pip(base)
         lender = tools.site.installed(build_environment(base, needs, pip)) or tools.environment(base)

@@ -83,7 +83,7 @@ class Site:
                 bundle = self.downloads.pinned(order.key)
                 if not bundle or not all(a.url or self.downloads.path(a).exists() for a in bundle.archives):
                     self.progress(f"looking up {order.title}")
-                    bundle = order.resolve()
+                    bundle = self.downloads.foreseen.pop(order.key, None) or order.resolve()
                 if bundle.name not in self._survey["installed"]:
                     self.downloads.fetch_all(bundle.archives, order.title, self.progress)
                 # Only now, so that a bad answer from a mirror is not remembered.

@@ -5,7 +5,7 @@ from typing import Dict, List
 
 from farm.agent.call import Call, Json
 from farm.agent.toolchains import find, measure, toolkit
-from farm.agent.toolchains.store import Store, name_for
+from farm.agent.toolchains.store import Store
 
 
 def assemble(request: Json, call: Call) -> Json:
@@ -22,7 +22,7 @@ def assemble(request: Json, call: Call) -> Json:
     programs = None
     if request["programs"]:
         paths = [each for package in request["programs"].values() for each in package["programs"]]
-        programs = _links(store, {os.path.basename(each): each for each in paths})
+        programs = store.links({os.path.basename(each): each for each in paths})
         path.insert(0, programs)
         for name, package in request["programs"].items():
             measures["programs." + name] = package.get("name") or digests.of_all(package["programs"])
@@ -39,7 +39,7 @@ def assemble(request: Json, call: Call) -> Json:
             path.insert(0, os.path.dirname(compiler["bin"]))
     for tool, compiler in compilers.items():
         links.update(_plain_names(tool, compiler["bin"], path))
-    path.insert(0, _links(store, links))
+    path.insert(0, store.links(links))
 
     clang = find.which("clang", path)
     if clang:  # Even where it was not asked for, projects that prefer it will find it.
@@ -65,14 +65,3 @@ def _plain_names(tool: str, compiler: str, path: List[str]) -> Dict[str, str]:
     if tool == "clang" and find.is_program(lld) and find.which("ld.lld", path) != lld:
         links["ld.lld"] = lld
     return links
-
-
-def _links(store: Store, links: Dict[str, str]) -> str:
-    """A folder for PATH that has these programs and no others."""
-
-    def fill(folder: str) -> Json:
-        for name, target in links.items():
-            os.symlink(target, os.path.join(folder, name))
-        return {"tool": "links", "version": ""}
-
-    return store.at(store.make(name_for("links", links), fill)["name"])

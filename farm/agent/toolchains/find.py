@@ -8,6 +8,7 @@ import sys
 from typing import Iterable, List, Optional, Sequence
 
 from farm.agent.call import Json, Refusal
+from farm.agent.toolchains.store import Store
 
 SYSTEM_PATH = ["/usr/bin", "/bin", "/usr/local/bin"]
 """What builds see of the node. The login's PATH differs between nodes, and would split the cache."""
@@ -88,13 +89,13 @@ def cxx_beside(compiler: str) -> str:
     return os.path.join(folder, re.sub("gcc|clang", lambda found: CXX[found[0]], name))
 
 
-def bazels(where: str, version: Optional[str]) -> List[Json]:
+def bazels(where: str, version: Optional[str], store: Store) -> List[Json]:
     found = programs(["bazel", "bazelisk"], where)
     if not found:
         return []
     prefix = os.path.dirname(os.path.dirname(os.path.realpath(found[0])))
     if os.path.isdir(os.path.join(prefix, "share/bazel/install")):
-        command = conda_bazel_command(prefix)
+        command = conda_bazel_command(prefix, store)
         return [{"command": command, "version": bazel_version(command[:1])}]
     # It may be bazelisk, which has to be told the version.
     told = ["/usr/bin/env", f"USE_BAZEL_VERSION={version}{'' if '.' in version else '.x'}"] if version else []
@@ -110,15 +111,20 @@ def bazel_version(command: List[str]) -> str:
     return match[1]
 
 
-def conda_bazel_command(prefix: str) -> List[str]:
+def conda_bazel_command(prefix: str, store: Store) -> List[str]:
     """Conda's `bazel` script splits arguments at spaces, and its tools only run from inside the prefix."""
     java = os.path.join(prefix, "lib/jvm")
-    bases = sorted(glob.glob(os.path.join(glob.escape(prefix), "share/bazel/install/*/")))
-    return [
+    command = [
         os.path.join(prefix, "bin/bazel-real"),
         "--server_javabase=" + (java if os.path.isdir(java) else prefix),
-        *("--install_base=" + base.rstrip("/") for base in bases[:1]),
     ]
+    for found in sorted(glob.glob(os.path.join(glob.escape(prefix), "share/bazel/install/*/")))[:1]:
+        folder, name = os.path.split(found.rstrip("/"))
+        # From Bazel 8 on, a lock is made beside the install base. Beside a link to it will do.
+        if not os.access(folder, os.W_OK):
+            folder = store.links({name: os.path.join(folder, name)})
+        command.append("--install_base=" + os.path.join(folder, name))
+    return command
 
 
 def is_program(path: str) -> bool:

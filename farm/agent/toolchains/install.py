@@ -40,7 +40,7 @@ def _conda_bazel(folder: str, request: Json) -> Json:
     for parent, _, names in os.walk(os.path.join(folder, "share/bazel/install")):
         for name in names:
             os.utime(os.path.join(parent, name), (future, future))
-    return {"command": find.conda_bazel_command(folder)}
+    return {"command": find.conda_bazel_command(folder, Store(request["store"]))}
 
 
 def _bazel(folder: str, request: Json) -> Json:
@@ -96,7 +96,7 @@ def _conda_program(folder: str, request: Json) -> Json:
     if not programs:
         remedy = "Under `toolchain.programs`, name the package that has the program itself."
         raise Refusal(f"conda-forge's {package} has no program", remedy, bad_input=True)
-    return {"programs": programs}
+    return {"tool": "programs", "version": f"{package}-{request['version']}", "programs": programs}
 
 
 def _python(folder: str, request: Json) -> Json:

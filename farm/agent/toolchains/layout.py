@@ -10,6 +10,7 @@ from typing import Dict, Iterator, List, Optional, Tuple
 
 from farm.agent.call import Refusal
 from farm.agent.toolchains import find
+from farm.agent.toolchains.soname import soname
 
 Layout = Dict[str, str]
 """Where each file is, by its path in the classic layout."""
@@ -164,8 +165,7 @@ def _complete(found: List[Tuple[str, str]]) -> Layout:
     layout = dict(reversed(found))
     for name, path in sorted(layout.items()):
         if name.startswith("lib64/"):
-            library = re.fullmatch(r"((lib64/[^/]+\.so)\.\d+)[.\d]*", name)
-            for alias in library.groups() if library else ():
+            for alias in _aliases(name, path):
                 layout.setdefault(alias, path)
         elif name.startswith("include/cudnn"):
             layout.setdefault(re.sub(r"_v\d\.h$", ".h", name), path)
@@ -173,3 +173,13 @@ def _complete(found: List[Tuple[str, str]]) -> Layout:
         layout.setdefault("nvvm/bin/cicc", layout["bin/cicc"])
     layout.pop("bin/nvcc.profile", None)
     return layout
+
+
+def _aliases(name: str, path: str) -> List[str]:
+    """A file's name does not tell its soname: that of `libcupti.so.2024.3.2` is `libcupti.so.12`."""
+    library = re.fullmatch(r"(lib64/[^/]+\.so)(\.\d+)[.\d]*", name)
+    if not library:
+        return []
+    stated = soname(path) or ""
+    is_name = re.fullmatch(r"lib[\w.+-]+", stated)
+    return [library[1], "lib64/" + stated if is_name else library[1] + library[2]]

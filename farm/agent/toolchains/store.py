@@ -113,6 +113,16 @@ class Store:
             self.touch([name])
             return record
 
+    def links(self, targets: Dict[str, str]) -> str:
+        """A folder that has these links, by name, and nothing else."""
+
+        def fill(folder: str) -> Json:
+            for name, target in targets.items():
+                os.symlink(target, os.path.join(folder, name))
+            return {"tool": "links", "version": ""}
+
+        return self.at(self.make(name_for("links", targets), fill)["name"])
+
     def touch(self, names: Iterable[str]) -> None:
         for name in names:
             os.utime(self.at(name, RECORD))

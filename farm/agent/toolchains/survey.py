@@ -12,7 +12,10 @@ from farm.agent.toolchains.store import Store
 def survey(request: Json, call: Call) -> Json:
     store = Store.open(request["store"], call.root)
     digests = measure.Digests(store.at(".digests"))
-    found = {tool: _find(tool, where, version, digests) for tool, (where, version) in request["find"].items()}
+    found = {
+        tool: _find(tool, where, version, store, digests)
+        for tool, (where, version) in request["find"].items()
+    }
     digests.save()
     return {
         "store": store.path,
@@ -27,9 +30,11 @@ def survey(request: Json, call: Call) -> Json:
     }
 
 
-def _find(tool: str, where: str, version: Optional[str], digests: measure.Digests) -> List[Json]:
+def _find(
+    tool: str, where: str, version: Optional[str], store: Store, digests: measure.Digests
+) -> List[Json]:
     if tool == "bazel":
-        return find.bazels(where, version)
+        return find.bazels(where, version, store)
     if tool in find.COMPILERS:
         return find.compilers(tool, where)
     if tool == "python":

@@ -10,6 +10,9 @@ from farm.agent.toolchains import layout
 from farm.agent.toolchains.measure import Digests
 from farm.agent.toolchains.store import Store, name_for
 
+LAYOUT = 2
+"""Raised when the same parts would make a different toolkit. An older one is then left for `farm clean`."""
+
 NVCC_PROFILE = """\
 TOP = $(_HERE_)/..
 CICC_PATH = $(TOP)/nvvm/bin
@@ -49,7 +52,7 @@ def join(store: Store, parts: List[Json], digests: Digests) -> Json:
         _place(joined, folder, os.path.realpath(store.folder))
         return {"tool": "toolkit", "version": parts[0]["version"]}
 
-    name = name_for("toolkit-" + parts[0]["version"], measures)
+    name = name_for("toolkit-" + parts[0]["version"], [LAYOUT, measures])
     store.make(name, fill)
     _mend_links(store, name, layouts)
     for part in parts:
@@ -80,6 +83,9 @@ def _place(joined: layout.Layout, folder: str, store: str) -> None:
         os.makedirs(os.path.join(folder, "extras/CUPTI"))
         for name in ("include", "lib64"):
             os.symlink("../../" + name, os.path.join(folder, "extras/CUPTI", name))
+    if "include/nvml.h" in joined:  # NVIDIA's installer has this folder for an example, and rules expect it.
+        os.makedirs(os.path.join(folder, "nvml/include"))
+        os.symlink("../../include/nvml.h", os.path.join(folder, "nvml/include/nvml.h"))
     if "bin/nvcc" in joined:
         cccl = CCCL_PROFILE if os.path.isdir(os.path.join(folder, "include/cccl")) else ""
         files.write_text(os.path.join(folder, "bin/nvcc.profile"), NVCC_PROFILE + cccl, 0o644)

@@ -3,17 +3,19 @@
 import contextlib
 import re
 import time
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, TypeVar
 
 from farm.errors import BadInput, FleetError
 from farm.redaction import redact_url
 from farm.toolchains.bundles import Archive, Bundle, Machine, Order
-from farm.toolchains.compatibility import release
-from farm.toolchains.parts import parts_of
+from farm.toolchains.compatibility import Release, release
+from farm.toolchains.parts import PARTS, parts_of
 
 if TYPE_CHECKING:
-    from rattler import RepoDataRecord
+    from rattler import Gateway, RepoDataRecord, Subdir
+
+T = TypeVar("T")
 
 SUBDIRS = {"x86_64": "linux-64", "aarch64": "linux-aarch64", "ppc64le": "linux-ppc64le"}
 
@@ -24,6 +26,12 @@ KEEP = {
     "nccl": "nccl",
     "tensorrt": ".*(tensorrt|nvinfer)",
 }
+
+CULIBOS = "cuda-culibos-static"
+"""Before CUDA 13 it was a part of the runtime."""
+ONLY_FOR_JAVA = ("ijar", "singlejar")
+"""Each Bazel package pins its own release of these, which a channel may lack. Only Java's rules use them."""
+MOST_LISTED = 24
 
 
 class Conda:
@@ -44,11 +52,11 @@ class Conda:
         return self._order("gcc", version, "conda-gcc", [*compilers, self._sysroot()])
 
     def clang(self, version: str | None, libstdcxx: str) -> Order:
-        """With lld, and with the parts of gcc that clang needs on a node that has none."""
-        own = [_spec(name, version) for name in ("clang", "clangxx", "lld")]
+        """With the parts of gcc that clang needs, and with lld, of the same release if there is one."""
+        own = [_spec("clang", version), _spec("clangxx", version), "lld"]
         gnu = [_spec(f"{name}-devel_{self._subdir}", libstdcxx) for name in ("libgcc", "libstdcxx")]
         specs = [*own, *gnu, f"binutils_impl_{self._subdir}", self._sysroot()]
-        return self._order("clang", version, "conda-clang", specs)
+        return self._order("clang", version, "conda-clang", specs, extras=[_spec("lld", version)])
 
     def program(self, spec: str) -> Order:
         """Each is solved alone, so that no program's needs limit another's."""
@@ -64,6 +72,7 @@ class Conda:
         # The parts have versions of their own. Only the whole toolkit's package ties them to an update.
         update = [_spec("cuda-toolkit", version)] if len(numbers) > 2 else []
         extras = [name for part in wanted for name in part.conda_extras]
+        extras += [CULIBOS] if release(version or "") >= (13,) else []
         return self._order("cuda", version, "toolkit-part", specs, update, extras)
 
     def library(self, tool: str, version: str | None, cuda: str | None) -> Order:
@@ -88,7 +97,13 @@ class Conda:
         """The first spec names the package whose version is the bundle's. `limits` only steer the solver."""
 
         def resolve() -> Bundle:
-            solution = self._solve_with_extras(tool, [*specs, *limits], extras)
+            index = _Index(self._channel, self._subdir, self._machine.glibc)
+            try:
+                solution = index.solve_with_extras([*specs, *limits], extras)
+            except BadInput as error:
+                solution = _bazel_alone(index, specs[0]) if finish == "conda-bazel" else []
+                if not solution:
+                    raise _explained(error, index, tool, version, specs) from None
             records = {record.name.normalized: record for record in solution}
             roots = [spec.split()[0] for spec in (*specs, *extras)]
             keep = KEEP[tool] if finish == "toolkit-part" else ""
@@ -100,45 +115,67 @@ class Conda:
         remedy = "`mirrors.conda` in farm.yaml names another copy of conda-forge."
         return Order(tool=tool, version=version, origin="conda", terms=terms, resolve=resolve, remedy=remedy)
 
-    def _solve_with_extras(
-        self, tool: str, specs: list[str], extras: Sequence[str]
-    ) -> list["RepoDataRecord"]:
+
+class _Index:
+    """The channel's list of packages, which is read once for all the questions of one order."""
+
+    def __init__(self, channel: str, subdir: str, glibc: str | None) -> None:
+        import rattler
+
+        if not glibc:
+            raise FleetError("conda-forge's packages need glibc, and this node has another libc")
+        self.subdir = subdir
+        self._channel, self._glibc = channel, glibc
+        self._subdirs: list[Subdir] = [rattler.Subdir(subdir), rattler.Subdir("noarch")]
+        self._gateway: Gateway = rattler.Gateway()
+
+    def matching(self, spec: str) -> list["RepoDataRecord"]:
+        """Newest first."""
+        found = self._ask(
+            lambda: self._gateway.query([self._channel], self._subdirs, [spec], recursive=False)
+        )
+        records = [record for subdir in found for record in subdir]
+        return sorted(records, key=lambda record: (record.version, record.build_number), reverse=True)
+
+    def solve_with_extras(self, specs: list[str], extras: Sequence[str]) -> list["RepoDataRecord"]:
         with contextlib.suppress(BadInput):
-            return self._solve(tool, [*specs, *extras])
-        solution = self._solve(tool, specs)
+            return self.solve([*specs, *extras])
+        solution = self.solve(specs)
         for extra in extras:
             with contextlib.suppress(BadInput):
-                solution = self._solve(tool, [*specs, extra])
+                solution = self.solve([*specs, extra])
                 specs = [*specs, extra]
         return solution
 
-    def _solve(self, tool: str, specs: list[str]) -> list["RepoDataRecord"]:
-        import asyncio
-
+    def solve(self, specs: list[str]) -> list["RepoDataRecord"]:
         import rattler
-        from rattler import exceptions
         from rattler.package import BuildString
 
-        if not self._machine.glibc:
-            raise FleetError("conda-forge's packages need glibc, and this node has another libc")
-        machine = {"__glibc": self._machine.glibc, "__linux": "4.18", "__unix": "0", "__cuda": "99"}
+        machine = {"__glibc": self._glibc, "__linux": "4.18", "__unix": "0", "__cuda": "99"}
         virtual = [
             rattler.GenericVirtualPackage(
                 rattler.PackageName(name), rattler.Version(version), BuildString("0")
             )
             for name, version in machine.items()
         ]
-        subdirs = [rattler.Subdir(self._subdir), rattler.Subdir("noarch")]
-        try:
-            return asyncio.run(
-                rattler.solve([self._channel], specs, platforms=subdirs, virtual_packages=virtual)
+        return self._ask(
+            lambda: rattler.solve(
+                [self._channel], specs, self._gateway, self._subdirs, virtual_packages=virtual
             )
+        )
+
+    def _ask(self, question: Callable[[], Awaitable[T]]) -> T:
+        import asyncio
+
+        from rattler import exceptions
+
+        async def answer() -> T:
+            return await question()
+
+        try:
+            return asyncio.run(answer())
         except (exceptions.SolverError, exceptions.InvalidMatchSpecError) as error:
-            said = "\n".join(str(error).strip().splitlines()[:12])
-            remedy = f"Choose another version of {tool}, or another `from`."
-            raise BadInput(
-                f"conda-forge has no such package for {self._subdir}. {said}", remedy=remedy
-            ) from None
+            raise BadInput("\n".join(str(error).strip().splitlines()[:12])) from None
         except (
             exceptions.GatewayError,
             exceptions.InvalidChannelError,
@@ -147,9 +184,47 @@ class Conda:
             said = re.sub(r"\w+://\S+", lambda url: redact_url(url[0]), str(error))
             raise FleetError(f"the channel's index could not be read: {said}") from None
         finally:
-            time.sleep(
-                0.1
-            )  # Python aborts if it exits while rattler's thread is still handing over its answer.
+            # Python aborts if it exits while rattler's thread is still handing over its answer.
+            time.sleep(0.1)
+
+
+def _bazel_alone(index: _Index, spec: str) -> list["RepoDataRecord"]:
+    """Bazel with all that it needs but Java's tools, or nothing if that cannot be had either."""
+    with contextlib.suppress(BadInput):
+        for bazel in index.matching(spec)[:3]:
+            with contextlib.suppress(BadInput):
+                needed = [each for each in bazel.depends if each.split()[0] not in ONLY_FOR_JAVA]
+                return [bazel, *index.solve(needed)]
+    return []
+
+
+def _explained(
+    error: BadInput, index: _Index, tool: str, version: str | None, specs: Sequence[str]
+) -> BadInput:
+    """Says which versions there are, if the one asked for is not among them. Else the solver says why."""
+    # There is a `cuda-version` even for releases that have no toolkit here.
+    package, length = (PARTS["nvcc"].conda[0], 2) if tool == "cuda" else (specs[0].split()[0], 3)
+    cause = f"conda-forge has no such package for {index.subdir}"
+    offered = {release(str(record.version))[:length] for record in index.matching(package)}
+    if not offered:
+        return BadInput(f"{cause}: it has nothing called {package}", remedy="Check the name.")
+    asked = release(version or "")[:length]
+    said = (
+        f". {error.cause}\n"
+        if any(each[: len(asked)] == asked for each in offered)
+        else f": no {tool} {version}. "
+    )
+    remedy = f"Choose another version of {tool}, or another `from`."
+    return BadInput(f"{cause}{said}It has {tool} {_listed(offered)}.", remedy=remedy)
+
+
+def _listed(versions: Iterable[Release]) -> str:
+    """If they are many, only the newest of each minor release, or even of each major one."""
+    ordered = sorted(versions)
+    for length in (2, 1):
+        if len(ordered) > MOST_LISTED:
+            ordered = list({version[:length]: version for version in ordered}.values())
+    return ", ".join(".".join(map(str, version)) for version in ordered)
 
 
 def _spec(name: str, version: str | None) -> str:

@@ -5,7 +5,7 @@ import pytest
 from tests.parts.bazel import bazel_command
 
 
-@pytest.mark.parametrize("version", ["4.2.2", "5.4.1", "6.5.0", "7.7.1", "9.0.0"])
+@pytest.mark.parametrize("version", ["4.2.2", "5.4.1", "6.5.0", "7.7.1", "8.7.0", "9.0.0"])
 def test_each_of_condas_bazels_starts_with_no_path(version, tmp_path):
     workspace = tmp_path / "work"
     workspace.mkdir()

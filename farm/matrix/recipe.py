@@ -58,8 +58,11 @@ def _stated_in(folder: Path, recipe: Recipe) -> str:
     return ""
 
 
-def tested_for(recipe: Recipe, version: Release) -> Tested | None:
-    return next((row for row in recipe.tested if version in row.versions), None)
+def tested_for(recipe: Recipe, version: Release, cuda: Want | None) -> Tested | None:
+    """The release's first row, or a later one if only that has this CUDA's major version."""
+    rows = [row for row in recipe.tested if version in row.versions]
+    major = release(_version(cuda))[:1]
+    return next(iter([row for row in rows if major and release(row.cuda or "")[:1] == major] or rows), None)
 
 
 def default_tools(tested: Tested) -> dict[str, Want]:

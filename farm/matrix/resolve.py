@@ -15,13 +15,13 @@ from farm.matrix.bazel_words import uses_native_cpu
 from farm.matrix.build import bind, inside
 from farm.matrix.cell import Build, Cell, GitSource
 from farm.matrix.expand import Grid, Values
-from farm.matrix.keys import MatrixFile, Override, Recipe, RecipeEntry, RequiresEntry, Settings
+from farm.matrix.keys import MatrixFile, Override, Recipe, RecipeEntry, RequiresEntry, Settings, Tested
 from farm.matrix.recipe import default_tools, project_release, tested_for, untested_tools
 from farm.matrix.releases import NIGHTLY
 from farm.matrix.templates import fill
 from farm.matrix.tools import choose_tools, needs_of, stand_in_variables
 from farm.toolchains.compatibility import Release
-from farm.toolchains.needs import Want
+from farm.toolchains.needs import Needs, Want
 
 _S3_URL = TEXT.then(parse_s3_url)
 
@@ -49,12 +49,19 @@ def resolve(
     axes = {f"matrix.{axis}": str(values.get(axis, "")) for axis in matrix.grid.names}
     source = fields.source_of(matrix.file.source or Text(".", matrix.grid.place), axes)
     version, warnings = _release(matrix, source, axes)
-    tested = tested_for(matrix.recipe, version)
-    defaults = {**(default_tools(tested) if tested else {}), **inherited}
 
-    applied = _layers_for(matrix, values, axes, version, defaults)
-    settings = _without_other_cells_entries(layers.merge(applied), values, matrix.spell)
-    needs = needs_of(settings, choose_tools(settings.toolchain or {}, values, axes, defaults), axes)
+    def settle(tested: Tested | None) -> tuple[list[Settings], Settings, Needs]:
+        defaults = {**(default_tools(tested) if tested else {}), **inherited}
+        applied = _layers_for(matrix, values, axes, version, defaults)
+        settings = _without_other_cells_entries(layers.merge(applied), values, matrix.spell)
+        wants = choose_tools(settings.toolchain or {}, values, axes, defaults)
+        return applied, settings, needs_of(settings, wants, axes)
+
+    usual = tested_for(matrix.recipe, version, cuda=None)
+    applied, settings, needs = settle(usual)
+    # A cell on another major version of CUDA needs the cuDNN that goes with it.
+    if (tested := tested_for(matrix.recipe, version, needs.cuda)) is not usual:
+        applied, settings, needs = settle(tested)
     if "compute_cap" in values:
         check_caps(values["compute_cap"], needs.cuda.version if needs.cuda else None)
 

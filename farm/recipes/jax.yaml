@@ -9,7 +9,9 @@ tested:
   - {versions: 0.7.0, python: 3.11 to 3.13, cuda: 12.8, cudnn: 9.8}
   - {versions: 0.7.1, python: 3.11 to 3.13, cuda: 12.9, cudnn: 9.8}
   - {versions: 0.7.2 to 0.10, python: 3.11 to 3.14, cuda: 12.9, cudnn: 9.8}
+  - {versions: 0.7.2 to 0.10, python: 3.11 to 3.14, cuda: 13.0, cudnn: 9.12}
   - {versions: 0.11 and later, python: 3.12 to 3.14, cuda: 12.9, cudnn: 9.8}
+  - {versions: 0.11 and later, python: 3.12 to 3.14, cuda: 13.0, cudnn: 9.12}
 
 toolchain: {clang: 18}
 env: {BUILD_WHEELS: jaxlib}
@@ -67,3 +69,9 @@ overrides:
   - versions: 0.9 and later
     with: [cuda, nccl]
     flags: --repo_env=LOCAL_NCCL_PATH=${{ nccl.home }}
+  - versions: 0.7.1 to 0.8.0
+    with: [cuda, clang]
+    # Given a Clang, these releases turn their own C++ toolchain off and name none that can call nvcc.
+    flags:
+      - --crosstool_top=@local_config_cuda//crosstool:toolchain
+      - --host_crosstool_top=@local_config_cuda//crosstool:toolchain

@@ -94,3 +94,9 @@ def test_a_python_that_the_release_has_dropped_is_a_warning(plan):
 
     assert warnings("0.10.2") == ()
     assert warnings("0.11.0") == ("jax 0.11 and later is tested with python 3.12 to 3.14, not 3.11",)
+
+
+def test_each_major_version_of_cuda_gets_a_cudnn_that_was_built_for_it(plan):
+    found = plan("recipe: {name: jax, version: 0.11.0}\nmatrix: {cuda: ['', 12.9, 13.0]}")
+    tools = [(each.needs.cuda.version, each.needs.cudnn.version) for each in found.cells]
+    assert (tools, found.warnings) == ([("12.9", "9.8"), ("12.9", "9.8"), ("13.0", "9.12")], ())

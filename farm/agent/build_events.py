@@ -11,14 +11,19 @@ from farm.agent import files
 from farm.agent.call import Json
 
 KEPT = ("buildMetrics", "buildToolLogs", "buildFinished")
-WANTED = re.compile(rb'\{"id":\{"(namedSet|actionCompleted|testResult|%s)"' % "|".join(KEPT).encode())
+READ = ("namedSet", "actionCompleted", "testResult", "structuredCommandLine")
+WANTED = re.compile(rb'\{"id":\{"(%s)"' % "|".join(READ + KEPT).encode())
+AGAINST_THE_CACHE = re.compile(
+    r"remote_(accept_cached|upload_local_results)=(0|f|false|n|no)|remote_cache="
+    r"|modify_execution_info=(.*,)?\^?\.[*+]\$?=\+(no-remote|no-cache|no-remote-cache(-upload)?|local)(,.*)?"
+)
 
 
 class BazelCall:
     def __init__(self, folder: str, number: int) -> None:
         launch = files.read_json(os.path.join(folder, f"call-{number}.json"))
         self.base: str = launch["base"]
-        self.summary: Json = {"key": launch["key"], "events": []}
+        self.summary: Json = {"key": launch["key"], "events": [], "against_cache": []}
         self.outputs: Set[str] = set()
         self._path = os.path.join(folder, f"events-{number}.json")
         self._offset = 0
@@ -49,12 +54,22 @@ class BazelCall:
             return None if event.get("action", {}).get("success") else label
         if kind == "testResult":
             return None if event.get("testResult", {}).get("status") == "PASSED" else label
-        if kind == "namedSet":
+        if kind == "structuredCommandLine":
+            if event["id"][kind].get("commandLineLabel") == "canonical":
+                self.summary["against_cache"] = _against_the_cache(event[kind])
+        elif kind == "namedSet":
             for output in event.get("namedSetOfFiles", {}).get("files", ()):
                 self.outputs.add("/".join([*output.get("pathPrefix", ()), output["name"]]))
         else:
             self.summary["events"].append(event)
         return None
+
+
+def _against_the_cache(command_line: Json) -> List[str]:
+    """The options that turned the cache off, as Bazel itself settled them from wherever they were set."""
+    sections = (it.get("optionList", {}).get("option", ()) for it in command_line.get("sections", ()))
+    options = (f"{it['optionName']}={it.get('optionValue', '')}" for section in sections for it in section)
+    return [f"--{option}" for option in options if AGAINST_THE_CACHE.fullmatch(option)]
 
 
 class BazelCalls:

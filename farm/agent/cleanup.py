@@ -4,10 +4,11 @@ A root may be a folder that holds other things too, so only names and marks that
 """
 
 import contextlib
+import math
 import os
 import re
 import time
-from typing import Dict, Iterable, Iterator, List, Set
+from typing import Dict, Iterable, Iterator, List, Optional, Set, Tuple
 
 from farm.agent import files, node_lock, servers
 from farm.agent.call import Call, Json
@@ -30,12 +31,53 @@ def sweep(request: Json, call: Call) -> Json:
         unused = _find_unused(call.root, cutoff, [job for job in jobs if job not in awaited])
         freed = {kind: sum(map(weigh, paths)) for kind, paths in unused.items() if paths}
         if not request["dry_run"]:
-            for base in unused["output bases"]:
-                servers.stop_server(base)
-            for paths in unused.values():
-                for path in paths:
-                    files.remove(path)
+            _remove(unused)
         return {"busy": False, "freed": freed, "awaited": len(awaited)}
+
+
+def keep_under_limit(root: str, limit: Optional[int], job: str) -> None:
+    """Removes what was used longest ago until the rest fits. `job` has just ended, and holds the node.
+
+    Without a `limit`, farm takes at most half of the room that it could have, and what `job` used stays.
+    """
+    disk = os.statvfs(root)
+    free, used = disk.f_bavail * disk.f_frsize, (disk.f_blocks - disk.f_bfree) * disk.f_frsize
+    if limit is None and used <= free:
+        return
+    began = os.stat(os.path.join(job, "about.json")).st_mtime
+    jobs = [it for it in _jobs(root) if not _is_awaited(it)]
+    found = _find_unused(root, math.inf, jobs)
+    weights = _weights(root, found)
+    held = sum(weights.values())
+    excess = held - ((held + free) // 2 if limit is None else limit)
+    uses = [_last_used(path, "stamps.json") for path in found["output bases"] + found["workspaces"]]
+    for cutoff in sorted({*uses, began - 1, math.inf}):
+        if excess <= 0 or (limit is None and cutoff >= began):
+            break
+        excess -= sum(weights.get(path, 0) for path in _remove(_find_unused(root, cutoff, jobs)))
+        jobs = list(filter(os.path.exists, jobs))
+
+
+def _weights(root: str, found: Dict[str, List[str]]) -> Dict[str, int]:
+    """An output base may hold a million files, so one that has not been used since is not weighed again."""
+    memory = os.path.join(root, "bases", "weights-1.json")
+    known = files.read_json(memory, {})
+    now: Dict[str, Tuple[float, int]] = {}
+    for base in found["output bases"]:
+        used, weight = known.get(base, [None, 0])
+        now[base] = (_last_used(base), weight if used == _last_used(base) else weigh(base))
+    if now:
+        files.write_json(memory, now)
+    return {path: now[path][1] if path in now else weigh(path) for paths in found.values() for path in paths}
+
+
+def _remove(unused: Dict[str, List[str]]) -> List[str]:
+    for base in unused["output bases"]:
+        servers.stop_server(base)
+    paths = [path for paths in unused.values() for path in paths]
+    for path in paths:
+        files.remove(path)
+    return paths
 
 
 def _find_unused(root: str, cutoff: float, jobs: List[str]) -> Dict[str, List[str]]:

@@ -5,12 +5,17 @@ import re
 from typing import Callable, List, Sequence
 
 PROGRESS = re.compile(rb"^\[([\d,]{1,12}) / ([\d,]{1,12})\]", re.MULTILINE)
+CACHE_TROUBLE = re.compile(
+    rb"(?m)^WARNING: (.{0,100}(?:Remote Cache:|remote execution capabilities).{0,200})"
+)
 LONGEST_LINE = 1 << 20
 
 
 class JobLog:
     def __init__(self, output: Callable[[bytes], object], secrets: Sequence[str]) -> None:
         self.progress: List[int] = []
+        self.cache_trouble = ""
+        """Bazel's first complaint about the cache. It only warns, and builds on without it."""
         self._output = output
         self._secrets = sorted(map(os.fsencode, secrets), key=len, reverse=True)
         self._partial = b""
@@ -35,4 +40,7 @@ class JobLog:
         text, self._partial = text[:end], text[end:]
         for counts in PROGRESS.findall(text)[-1:]:
             self.progress = [int(b"0" + count.replace(b",", b"")) for count in counts]
+        trouble = None if self.cache_trouble else CACHE_TROUBLE.search(text)
+        if trouble:
+            self.cache_trouble = trouble.group(1).decode(errors="replace").strip()
         self._output(text)

@@ -6,16 +6,17 @@ import select
 import signal
 import subprocess
 import time
-from typing import Dict, Optional
+from typing import Dict, List, Optional
 
-from farm.agent import files, job_artifacts, node_lock, processes, servers, sources
+from farm.agent import cleanup, files, job_artifacts, node_lock, processes, servers, sources
+from farm.agent.build_events import BazelCall
 from farm.agent.call import Json
 from farm.agent.job_log import JobLog
 from farm.agent.job_monitor import Monitor
 
 LOCK_PATIENCE = 2.0
 INTERRUPT_PATIENCE = 10.0
-PRIVATE = (".bazelrc", ".pem", "job.json")
+PRIVATE = (".private", ".pem", "job.json")
 
 
 def main(root: str, folder: str) -> None:
@@ -26,7 +27,7 @@ def main(root: str, folder: str) -> None:
         result = _when_free(root, folder, job)
         for name in os.listdir(folder):
             if name.endswith(PRIVATE) or name.startswith("events-"):
-                os.unlink(os.path.join(folder, name))
+                files.remove(os.path.join(folder, name))
         files.write_json(os.path.join(folder, "result.json"), result)
 
 
@@ -43,7 +44,9 @@ def _when_free(root: str, folder: str, job: Json) -> Json:
         with node_lock.held(job["locks"]) as free:
             if free:
                 with open(os.path.join(folder, "log"), "ab", buffering=0) as log:
-                    return Runner(root, folder, job, JobLog(log.write, job["secrets"])).run()
+                    result = Runner(root, folder, job, JobLog(log.write, job["secrets"])).run()
+                cleanup.keep_under_limit(root, job["max_disk"], folder)
+                return result
         time.sleep(0.1)
     return {"outcome": "busy"}
 
@@ -75,7 +78,15 @@ class Runner:
                 result = {"outcome": "no-artifact", "pattern": str(pattern)}
         self._log.say(result["outcome"])
         totals = self._monitor.reporter.totals if self._monitor.reporter else {}
+        result["uncached"] = self._why_uncached(calls)
         return {**result, **totals, "times": self._times, "calls": [call.summary for call in calls]}
+
+    def _why_uncached(self, calls: List[BazelCall]) -> str:
+        for option in (option for call in calls for option in call.summary["against_cache"]):
+            return f"Bazel was given {option}"
+        if self._log.progress and not calls:
+            return "its Bazel was not the `bazel` on its PATH, which is $FARM_BAZEL"
+        return self._log.cache_trouble and f"Bazel warned: {self._log.cache_trouble}"
 
     def _run_steps(self) -> Json:
         began = time.monotonic()

@@ -27,6 +27,14 @@ def short_hash(value: object) -> str:
     return hashlib.sha256(to_json(value)).hexdigest()[:20]
 
 
+def by_name(values: Iterable[Value]) -> Dict[str, str]:
+    """A hash of all the values that each name has."""
+    hashes: Dict[str, str] = {}
+    for it in sorted(set(values)):
+        hashes[it.name] = short_hash([hashes.get(it.name), it])
+    return hashes
+
+
 def salts(values: Iterable[Value], narrowed: Container[str], untracked: Container[str]) -> Salts:
     """`untracked` variables salt nothing, since Bazel sees all that they change."""
     ordered = sorted(set(values))

@@ -38,6 +38,11 @@ class Remote:
     """Set when the service runs the actions too."""
     properties: Mapping[str, str] = field(default_factory=dict)
 
+    @property
+    def has_login(self) -> bool:
+        """Whether farm is known to have all the credentials that the server wants."""
+        return self.own or bool(self.headers or self.pems)
+
 
 def can_cache(version: Version) -> bool:
     return version >= CACHE_SINCE

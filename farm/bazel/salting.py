@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from farm.bazel.versions import SCRUBBING_SINCE, Version, spell
 from farm.matrix.cell import Scope
 
+SILO_PROPERTY = "cache-silo-key"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Salting:
@@ -27,7 +29,7 @@ def plan_salting(
 ) -> Salting:
     # A scrubbed action cannot run remotely, and an executor may refuse an unknown platform property.
     scrubs = version >= SCRUBBING_SINCE and not executor
-    flags = [] if executor else spell(version, "exec_property", "cache-silo-key={key}")
+    flags = [] if executor else spell(version, "exec_property", SILO_PROPERTY + "={key}")
     if scrubs:
         flags += spell(version, "scrubbing", config_file)
     elif not own_cache:  # farm's own cache gets the salt as its instance name instead.

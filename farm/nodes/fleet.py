@@ -21,6 +21,8 @@ class NodeSpec:
     toolchains: str | None = None
     """The toolchain store on the node."""
     jobs: int | None = None
+    max_disk: int | None = None
+    """The most bytes that builds leave under `root`."""
     labels: frozenset[str] = frozenset()
     slurm_job: str | None = None
     """The allocation that this node is. `local` and `host` then say where Slurm's commands run."""

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from farm.documents.scalars import BOOLEAN, COUNT, LABELS, matching, parse_integer
+from farm.documents.scalars import BOOLEAN, COUNT, LABELS, SIZE, matching, parse_integer
 from farm.documents.shapes import TEXT, Shape, list_of, named, table_of
 from farm.documents.tree import Node, Table, Text
 from farm.nodes.fleet import NodeSpec
@@ -31,6 +31,7 @@ NODE_KEYS: Mapping[str, Shape[Any]] = {
     "root": TEXT.about("Where farm keeps its work on the node."),
     "toolchains": TEXT.about("The toolchain store on the node."),
     "jobs": COUNT.about("How many actions the node runs at once. Default: from its cores and memory."),
+    "max_disk": SIZE.about("The most that builds leave under `root`. Default: half of the room there."),
     "labels": LABELS.about("What `requires.labels` and `farm exec` select by."),
 }
 

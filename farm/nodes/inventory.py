@@ -26,6 +26,7 @@ _VARIABLES = {
     "farm_root": "root",
     "farm_toolchains": "toolchains",
     "farm_jobs": "jobs",
+    "farm_max_disk": "max_disk",
     "farm_labels": "labels",
 }
 _PLAYBOOK_GROUPS = {"farm_nodes", "farm_gpu_nodes"}

@@ -46,6 +46,9 @@ def carry_out(context: Context, work: Work, node: Node, remote: Remote) -> Outco
     if work.helper:
         return outcome
     findings = {**_findings(context, job, result, steps), "artifacts": artifacts}
+    if why := result.get("uncached"):
+        findings["notes"] = (f"The cache was not fully used: {why}",)
+        context.board.note(f"warning: a cell did not fully use the cache: {why}")
     outcome = dataclasses.replace(outcome, findings=findings)
     return deliver(context, work, job, log, outcome) if outcome.status is Status.PASSED else outcome
 

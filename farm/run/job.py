@@ -5,12 +5,14 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from urllib.parse import urlsplit
 
 from farm.agent.call import Json
 from farm.agent.jobs import job_folder
 from farm.agent.keys import Value, short_hash
+from farm.agent.rc_overrides import Overrides
 from farm.bazel import flags
-from farm.bazel.salting import plan_salting
+from farm.bazel.salting import SILO_PROPERTY, plan_salting
 from farm.bazel.versions import parse_version
 from farm.matrix.cell import Build, Cell, GitSource, Step
 from farm.nodes.node import Node
@@ -70,6 +72,7 @@ class Job:
             "bazel": self._bazel(),
             "steps": self._steps(),
             "timeout": cell.timeout,
+            "max_disk": node.spec.max_disk,
             "artifacts": self.build.artifacts if self.role is Role.OWNER else [],
             "slots": self._slots,
             "leases": for_agent(self.remote) if self.sharers else None,
@@ -124,7 +127,14 @@ class Job:
                 *flags.download_flags(version, self.build.artifacts),
                 *self.archive_flags,
             ],
+            "archive_flags": self.archive_flags,
             "flags": self.build.flags,
+            "overrides": Overrides(
+                logs_in=remote.has_login,
+                executor=bool(remote.executor_jobs),
+                properties=list(remote.properties) if remote.executor_jobs else [SILO_PROPERTY],
+            ),
+            "own_host": (urlsplit(remote.url).hostname or "") if remote.has_login else "",
             "final_flags": [*final, *salting.flags],
             "scrubbing": salting.scrubbing,
             "narrowed": salting.narrowed,

@@ -1,6 +1,7 @@
 """What a job's result means: did it pass, and if not, is the code or the fleet to blame?"""
 
 import dataclasses
+import re
 from pathlib import Path
 
 from farm.agent.call import Json
@@ -15,10 +16,17 @@ FLEET_STATUSES = {
     33: "Bazel ran out of memory",
     34: "the cache or the executor failed",
     36: "Bazel met a fault of the machine",
-    37: "Bazel's server died",
+    37: "Bazel could not run on the machine",
     39: "the cache lost a file",
 }
 """Bazel's exit statuses that say nothing about the code."""
+LOCAL_ERROR, INTERNAL_ERROR = 36, 37
+MACHINE_FAULT = re.compile(
+    rb"Could not reserve enough space|insufficient memory for the Java|unable to create (new )?native thread"
+    rb"|corrupt installation|couldn't connect to server|Too many open files|Input/output error"
+    rb"|Stale file handle"
+)
+LOG_END = 1 << 16
 KILLED = (-9, -15, 137, 143)
 
 
@@ -76,5 +84,19 @@ def _failure(result: Json, log: Path, job: Job) -> tuple[str, Failure]:
     if status in KILLED:
         return kind, Failure(blame=Blame.FLEET, cause=f"something on {job.node.name} killed the build")
     if status in FLEET_STATUSES and _is_bazels(status, result["calls"]):
+        if _is_the_projects(status, failure, log, job):
+            return kind, failure
         return kind, dataclasses.replace(failure, blame=Blame.FLEET, cause=FLEET_STATUSES[status], fix="")
     return kind, failure
+
+
+def _is_the_projects(status: int, failure: Failure, log: Path, job: Job) -> bool:
+    """Bazel also calls a bad rc file or module an internal error, and a bad option's path a local one."""
+    with log.open("rb") as file:
+        file.seek(max(0, log.stat().st_size - LOG_END))
+        if MACHINE_FAULT.search(file.read()):
+            return False
+    paths = re.findall(r"(?<![\w/:@])/[\w.+-][^\s'\"]*", failure.text)
+    farms = (job.node.root, job.toolchain.store, "/proc/", "/sys/")
+    names_a_setting = " --" in failure.text or any(not path.startswith(farms) for path in paths)
+    return status == INTERNAL_ERROR or (status == LOCAL_ERROR and names_a_setting)

@@ -121,7 +121,7 @@ class Project:
                     os.kill(pid, number)
 
     def bases(self):
-        return list(self.folder.glob("nodes/*/bases/*"))
+        return list(self.folder.glob("nodes/*/bases/*/"))
 
     def delete_outputs(self):
         for base in self.bases():

@@ -9,11 +9,9 @@ import hashlib
 import itertools
 from pathlib import Path
 
-BAZELRC = """\
-common --noenable_bzlmod --repository_disable_download
-# A JVM that lives for seconds wastes its time on the optimising compiler.
-startup --host_jvm_args=-XX:TieredStopAtLevel=1
-"""
+QUICK_JVM = "startup --host_jvm_args=-XX:TieredStopAtLevel=1\n"
+"""A JVM that lives for seconds wastes its time on the optimising compiler."""
+BAZELRC = "common --noenable_bzlmod --repository_disable_download\n" + QUICK_JVM
 
 RULES = """\
 SCRIPT = '''

@@ -1,14 +1,14 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from farm.agent.bazelrc import env_settings
+from farm.agent.bazelrc import RcFiles, env_settings
 from farm.agent.chosen_tools import measured
 from farm.agent.keys import Value, salts
 
 
 def settings(folder, rc, *flags, **env):
     (folder / ".bazelrc").write_text(rc, errors="surrogateescape")
-    return env_settings(str(folder), [], flags, {"HOME": str(folder / "home"), **env})
+    return env_settings(RcFiles(str(folder), [str(folder / ".bazelrc")]).in_force(flags), env)
 
 
 def test_only_the_configs_in_use_count(tmp_path):

@@ -100,7 +100,9 @@ class Tools:
         for tool in (tool for tool in choices.TOOLKIT if tool in self.wants):
             part = note(self._choose_part(tool, cuda))
             if tool == "cuda":
-                cuda = part["version"] if part else self.wants[tool].version
+                # An installed toolkit states no update, and the orders that follow must be the same.
+                wanted = ".".join((self.wants[tool].version or "").split(".")[:2])
+                cuda = part["version"] if part else wanted or None
         for choice in (
             *self._choose_compilers(cuda).values(),
             *map(self._conda.program, self._needs.programs),

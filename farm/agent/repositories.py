@@ -46,18 +46,16 @@ def forget_configured(base: str, downloads: Downloads, changed: Collection[str])
     for entry in os.listdir(external) if os.path.isdir(external) else ():
         name = entry[len("@") : -len(".marker")]
         marker = os.path.join(external, entry)
-        if entry.endswith(".marker") and not (name in downloads and _holds(marker, downloads[name], changed)):
+        if entry.endswith(".marker") and not (name in downloads and _holds(downloads[name], changed)):
             os.unlink(marker)
     files.remove(os.path.join(base, "MODULE.bazel.lock"))  # What module extensions made.
 
 
-def _holds(marker: str, readers: List[str], changed: Collection[str]) -> bool:
-    """A rule that reads variables is trusted if it declares some, and names no changed one besides."""
-    if not readers:
-        return True
-    declared = set(re.findall(r"^ENV:(\S+)", _text(marker), re.MULTILINE))
-    named = {word for source in readers for word in re.findall(r"\w+", _text(source))}
-    return bool(declared and named) and not named.intersection(changed) - declared
+def _holds(readers: List[str], changed: Collection[str]) -> bool:
+    """A rule that reads variables is trusted if it takes care to declare some, and names no changed one."""
+    text = "\n".join(map(_text, readers))
+    declares = re.search(r"\benviron\s*=[^=]", text)
+    return not readers or bool(declares and set(re.findall(r"\w+", text)).isdisjoint(changed))
 
 
 def _text(path: str) -> str:

@@ -31,7 +31,14 @@ env:
   TF_NEED_CUDA: 0
   TF_NEED_ROCM: 0
   TF_SET_ANDROID_WORKSPACE: 0
-configure: ./configure
+  NOT_FOR_ACTIONS: TF_CUDA_COMPUTE_CAPABILITIES
+configure:
+  - {name: configure, run: ./configure}
+  # Each --action_env is in the key of every compile, even one that only repository rules read.
+  - name: shareable actions
+    run: sed -Ei "s/--action_env ($NOT_FOR_ACTIONS)=/--repo_env \\1=/" .tf_configure.bazelrc
+  # With --config=opt, tools would be built for one node's CPU and then run on another's.
+  - {name: portable tools, run: sed -i '/--host_copt=-march/d' .tf_configure.bazelrc}
 
 overrides:
   # The wheel, by era.
@@ -52,6 +59,13 @@ overrides:
     targets: //tensorflow/tools/pip_package:wheel
     artifacts: bazel-bin/tensorflow/tools/pip_package/wheel_house/*.whl
   - {versions: 2.17 and later, if: {nightly: true}, flags: --repo_env=WHEEL_NAME=tf_nightly}
+  - {versions: 2.12 to 2.19, toolchain: {programs: patchelf}}
+  - versions: 2.17 to 2.19
+    # The last action runs `patchelf`, and has no PATH to find it by.
+    replace:
+      file: tensorflow/tools/pip_package/utils/tf_wheel.bzl
+      old: executable = executable,
+      new: executable = executable, use_default_shell_env = True,
 
   # Python.
   - {versions: 2.2 to 2.3, packages: numpy<1.19, packages_no_deps: keras_applications}
@@ -59,7 +73,6 @@ overrides:
   - {versions: 2.7 to 2.12, packages: numpy<1.24}
   - {versions: 2.13, packages: numpy<=1.24.3}
   - {versions: 2.2 to 2.16, packages_no_deps: keras_preprocessing}
-  - {versions: 2.13 to 2.16, packages: patchelf}
   # These wheels leave protobuf unbounded, and fail at import with a later one.
   - {versions: 2.2 to 2.9, verify: {packages: protobuf<3.21}}
   - versions: 2.14 and later
@@ -68,6 +81,7 @@ overrides:
       HERMETIC_PYTHON_VERSION: ${{ python.version | major_minor }}
   - versions: 2.17 and later
     # Bazel fetches its own Python, and sees it as an input. The cell's only runs ./configure.
+    env: {NOT_FOR_ACTIONS: TF_CUDA_COMPUTE_CAPABILITIES|PYTHON_BIN_PATH|PYTHON_LIB_PATH}
     affects:
       FARM_PYTHON: nothing
       PYTHON_BIN_PATH: nothing
@@ -76,15 +90,14 @@ overrides:
       HERMETIC_PYTHON_VERSION: nothing
 
   # The compiler.
-  - versions: 2.2 to 2.4
-    env: {TF_NEED_OPENCL_SYCL: 0, TF_IGNORE_MAX_BAZEL_VERSION: 1}
-    configure:
-      - {name: configure, run: ./configure}
-      # With --config=opt, tools would be built for one node's CPU and then run on another's.
-      - {name: portable tools, run: sed -i '/--host_copt=-march/d' .tf_configure.bazelrc}
+  - {versions: 2.2 to 2.4, env: {TF_NEED_OPENCL_SYCL: 0, TF_IGNORE_MAX_BAZEL_VERSION: 1}}
   - {versions: 2.2 to 2.17, env: {TF_DOWNLOAD_CLANG: 0, TF_NEED_CLANG: 0}}
-  # Set CLANG_COMPILER_PATH and CLANG_CUDA_COMPILER_PATH in `env` if ./configure does not find the node's Clang.
-  - {versions: 2.18 and later, env: {TF_NEED_CLANG: 1}}
+  - {versions: 2.17, toolchain: {gcc: {at_least: 12}}}  # XNNPACK passes -mavx512fp16.
+  - {versions: 2.18 and later, toolchain: {clang: 18}, env: {TF_NEED_CLANG: 1}}
+  - versions: 2.18 and later
+    with: clang
+    env:
+      CLANG_COMPILER_PATH: ${{ clang.bin }}
   - versions: 2.2 to 2.4
     if: {mode: dbg}
     flags: --copt=-DDEBUG_BUILD  # aws-checksums' assembly does not compile without optimisation.
@@ -94,7 +107,7 @@ overrides:
   # CUDA.
   - with: cuda
     toolchain:
-      cuda: {parts: [cublas, cufft, cupti, curand, cusolver, cusparse, nvml, nvtx, profiler]}
+      cuda: {parts: [cublas, cufft, cupti, curand, cusolver, cusparse, nvml, nvtx]}
     env: {TF_NEED_CUDA: 1}
   - with: cuda
     without: compute_cap
@@ -107,6 +120,7 @@ overrides:
       TF_CUDNN_VERSION: ${{ cudnn.version | major }}
       TF_CUDA_CLANG: 0
       GCC_HOST_COMPILER_PATH: ${{ gcc.bin }}
+      GCC_HOST_COMPILER_PREFIX: ${{ gcc.binutils }}
       TF_NEED_TENSORRT: 0
   - versions: 2.2 to 2.17
     with: [cuda, compute_cap]
@@ -131,7 +145,6 @@ overrides:
     with: cuda
     toolchain:
       cuda: {parts: [nvjitlink, nvrtc]}
-    env: {TF_CUDA_CLANG: 1}
     # After the configs, which set some of these themselves.
     flags:
       - --config=cuda_wheel
@@ -140,6 +153,19 @@ overrides:
       - --repo_env=LOCAL_CUDA_PATH=${{ cuda.home }}
       - --repo_env=LOCAL_CUDNN_PATH=${{ cudnn.home }}
   - versions: 2.18 and later
+    with: [cuda, clang]
+    env:
+      TF_CUDA_CLANG: 1
+      CLANG_CUDA_COMPILER_PATH: ${{ clang.bin }}
+    # This links with lld, which refuses TensorFlow's version scripts for naming symbols that do not exist.
+    flags: ["--linkopt=-Wl,--undefined-version", "--host_linkopt=-Wl,--undefined-version"]
+  - versions: 2.18 to 2.20
+    with: cuda
+    # These rules find an NCCL of their own only for a few exact CUDA versions, such as 12.5.1.
+    toolchain: {nccl: {version: 2.26, from: conda}}
+    flags: --repo_env=LOCAL_NCCL_PATH=${{ nccl.home }}
+  - {versions: 2.21 and later, with: cuda, toolchain: {cuda: {parts: profiler}}}
+  - versions: 2.21 and later
     with: [cuda, nccl]
     flags: --repo_env=LOCAL_NCCL_PATH=${{ nccl.home }}
   - versions: 2.18 and later

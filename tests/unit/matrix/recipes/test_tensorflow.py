@@ -1,3 +1,8 @@
+import os
+import subprocess
+
+import pytest
+
 from tests.parts.cells import build
 
 PIP_PACKAGE = "//tensorflow/tools/pip_package"
@@ -32,3 +37,54 @@ def test_tensorrt_and_nightly_are_switched_on_by_naming_them(cell):
     assert (
         "--repo_env=WHEEL_NAME=tf_nightly" in build(cell("tensorflow", "master", "", "nightly: true")).flags
     )
+
+
+@pytest.mark.parametrize(
+    ("ref", "moved"),
+    [
+        ("v2.4.1", {"TF_CUDA_COMPUTE_CAPABILITIES"}),
+        ("v2.17.0", {"TF_CUDA_COMPUTE_CAPABILITIES", "PYTHON_BIN_PATH", "PYTHON_LIB_PATH"}),
+    ],
+)
+def test_only_variables_that_cells_share_across_leave_the_actions_environment(cell, tmp_path, ref, moved):
+    each = cell("tensorflow", ref)
+    names = {"TF_CUDA_COMPUTE_CAPABILITIES", "PYTHON_BIN_PATH", "PYTHON_LIB_PATH", "GCC_HOST_COMPILER_PATH"}
+    written = [f'build --action_env {name}="x"' for name in names] + ["build:opt --host_copt=-march=native"]
+    rc = tmp_path / ".tf_configure.bazelrc"
+    rc.write_text("\n".join(written))
+    for step in build(each).configure[1:]:
+        subprocess.run(["sh", "-ec", step.script], cwd=tmp_path, env=os.environ | build(each).env, check=True)
+
+    expected = {f'build --{"repo" if name in moved else "action"}_env {name}="x"' for name in names}
+    assert set(rc.read_text().splitlines()) == expected
+    assert moved == names & each.affects.keys()
+
+
+@pytest.mark.parametrize(
+    ("ref", "programs", "edited"),
+    [
+        ("v2.11.0", (), False),
+        ("v2.16.1", ("patchelf",), False),
+        ("v2.19.0", ("patchelf",), True),
+        ("v2.20.0", (), False),
+    ],
+)
+def test_releases_that_run_patchelf_bring_it_and_give_the_wheels_action_a_path(cell, ref, programs, edited):
+    each = cell("tensorflow", ref)
+    assert (each.needs.programs, bool(each.edits)) == (programs, edited)
+
+
+def test_2_17_gets_a_gcc_that_can_build_it_and_links_with_the_measured_binutils(cell):
+    each = cell("tensorflow", "v2.17.0")
+    assert (each.needs.gcc.at_least, each.needs.clang) == ("12", None)
+    assert build(each).env["GCC_HOST_COMPILER_PREFIX"] == "<gcc.binutils>"
+
+
+@pytest.mark.parametrize("ref", ["v2.18.0", "v2.19.0", "v2.20.0"])
+def test_hermetic_cuda_gets_clang_and_an_nccl_that_needs_no_lookup(cell, ref):
+    each = cell("tensorflow", ref)
+    assert (each.needs.clang.version, each.needs.nccl.source) == ("18", "conda")
+    assert build(each).env["CLANG_CUDA_COMPILER_PATH"] == "<clang.bin>"
+    assert {"--repo_env=LOCAL_NCCL_PATH=<nccl.home>", "--linkopt=-Wl,--undefined-version"} <= {
+        *build(each).flags
+    }

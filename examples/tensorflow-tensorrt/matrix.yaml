@@ -1,12 +1,12 @@
 # TensorFlow 2.2 with TensorRT, on a newer CUDA than it was tested with, from NVIDIA's local-repo packages.
-source: {git: https://github.com/tensorflow/tensorflow, ref: v2.2.0}
-recipe: tensorflow
+# v2.2.0 cannot find cuDNN 8. This is the last commit of master to call itself 2.2.0, and it builds as 2.3 does.
+source: {git: https://github.com/tensorflow/tensorflow, ref: bd173ff4f8209c1a5cb046d85843c2f3deba4f8e}
+recipe: {name: tensorflow, version: 2.3}
 matrix:
   compute_cap: 7.5
   python: 3.6
   # nightly: true  # Names the wheel tf_nightly, for a build of master.
 toolchain:
-  bazel: 3.1.0
   cuda: {version: 11.0, from: downloads/cuda-repo-ubuntu1804-11-0-local.deb}
   cudnn: {version: 8, from: downloads/cudnn-11.0-linux-x64-v8.tgz}
   tensorrt: {version: 7.1, from: downloads/nv-tensorrt-repo-ubuntu1804-cuda11.0-trt7.1.deb}

@@ -66,15 +66,15 @@ overrides:
     # A genrule copies TensorFlow's headers and library from these folders, and Bazel sees the copies.
     affects: {FARM_PYTHON: nothing, TF_HEADER_DIR: nothing, TF_SHARED_LIBRARY_DIR: nothing}
 
-  # TensorFlow.
+  # TensorFlow. Up to 2.6 it needs packages that have no wheel, and pip names those only for an exact release.
   - {versions: 0.6, without: needs, with: cuda, packages: tensorflow-gpu==2.0.0}
   - {versions: 0.6, without: [needs, cuda], packages: tensorflow==2.0.0}
-  - {versions: 0.7 to 0.9, without: needs, packages: tensorflow==2.1.*}
-  - {versions: 0.10, without: needs, packages: tensorflow==2.2.*}
-  - {versions: 0.11, without: needs, packages: tensorflow==2.3.*}
-  - {versions: 0.12, without: needs, packages: tensorflow==2.4.*}
-  - {versions: 0.13, without: needs, packages: tensorflow==2.5.*}
-  - {versions: 0.14, without: needs, packages: tensorflow==2.6.*}
+  - {versions: 0.7 to 0.9, without: needs, packages: tensorflow==2.1.4}
+  - {versions: 0.10, without: needs, packages: tensorflow==2.2.3}
+  - {versions: 0.11, without: needs, packages: tensorflow==2.3.4}
+  - {versions: 0.12, without: needs, packages: tensorflow==2.4.4}
+  - {versions: 0.13, without: needs, packages: tensorflow==2.5.3}
+  - {versions: 0.14, without: needs, packages: tensorflow==2.6.5}
   - {versions: 0.15, without: needs, packages: tensorflow==2.7.*}
   - {versions: 0.16, without: needs, packages: tensorflow==2.8.*}
   - {versions: 0.17, without: needs, packages: tensorflow==2.9.*}

@@ -75,7 +75,7 @@ def test_a_folders_release_is_read_from_it_or_else_assumed_aloud(plan, write):
     text = "recipe: tensorflow-addons\nsource: addons\ntoolchain: {cuda: none}"
     assert "the newest is assumed" in plan(text).warnings[0]
     write("addons/tensorflow_addons/version.py", '_MAJOR_VERSION = "0"\n_MINOR_VERSION = "12"\n')
-    assert "tensorflow==2.4.*" in plan(text).cells[0].needs.packages
+    assert "tensorflow==2.4.4" in plan(text).cells[0].needs.packages
 
 
 def test_a_recipe_of_ones_own_is_a_file_whose_paths_are_relative_to_it(plan, write):

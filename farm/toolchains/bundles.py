@@ -47,6 +47,11 @@ class Bundle:
         label = f"{self.tool}-{self.version}".rstrip("-")
         return name_for(label, [LAYOUT, content, self.finish, dict(self.settings)])
 
+    def key_of(self, archive: Archive) -> str:
+        """The same wherever the archive comes to the same files. Those of a wheel depend on the Python."""
+        terms = [LAYOUT, archive.sha256.lower(), self.settings.get("python"), self.settings.get("digest")]
+        return hashlib.sha256(json.dumps(terms).encode()).hexdigest()[:16]
+
     @classmethod
     def from_json(cls, data: Json) -> "Bundle":
         return cls(**{**data, "archives": tuple(Archive(**archive) for archive in data["archives"])})

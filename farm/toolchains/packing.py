@@ -10,7 +10,7 @@ import re
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from gzip import BadGzipFile
 from lzma import LZMAError
@@ -54,24 +54,41 @@ class Item:
     relocate: Sequence[tuple[str, str, bool]] = ()
 
 
-def pack(archives: Sequence[tuple[Archive, Path]], codecs: Collection[str]) -> Iterator[bytes]:
+@dataclass(frozen=True)
+class Share:
+    key: str
+    """What the node knows an archive's files by, so that it can lend them to a later installation."""
+    lender: str | None
+    """An installation on the node that has them already."""
+
+
+def pack(
+    archives: Sequence[tuple[Archive, Path]],
+    codecs: Collection[str],
+    shares: Mapping[Archive, Share] | None = None,
+) -> Iterator[bytes]:
     for archive, path in archives:
+        share = (shares or {}).get(archive)
+        if share and share.lender:
+            yield from _send(Item(name=archive.name, stream=io.BytesIO(), file=archive.file), codecs, share)
+            continue
         try:
             with path.open("rb") as file:
                 for item in _items(archive, file):
-                    yield from _send(item, codecs)
+                    # A package of packages becomes several items, none of which stands for all of it.
+                    yield from _send(item, codecs, share if item.name == archive.name else None)
         except DAMAGE as error:
             cause = f"it is damaged or cut short: {error}"
             raise BadInput(cause, place=archive.path or archive.name, remedy="Download it again.") from None
     yield b"null\n"
 
 
-def _send(item: Item, codecs: Collection[str]) -> Iterator[bytes]:
+def _send(item: Item, codecs: Collection[str], share: Share | None) -> Iterator[bytes]:
     stream, codec = (item.stream, "") if item.file else _sniff(item.stream)
     if codec and codec not in codecs:
         stream, codec = _decompress(stream, codec), ""
     header = {"name": item.name, "file": item.file, "codec": codec, "skip": item.skip}
-    yield to_json({**header, "relocate": item.relocate}) + b"\n"
+    yield to_json({**header, "relocate": item.relocate, **(vars(share) if share else {})}) + b"\n"
     while block := stream.read(BLOCK):
         yield BLOCK_HEADER.pack(len(block)) + block
     yield BLOCK_HEADER.pack(0)

@@ -4,9 +4,10 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 
 from farm.agent.call import Json
+from farm.agent.toolchains.store import name_for
 from farm.errors import BadInput, FarmError, FleetError
 from farm.nodes.node import Node
-from farm.toolchains.bundles import Bundle, Machine, Order, Progress
+from farm.toolchains.bundles import Archive, Bundle, Machine, Order, Progress
 from farm.toolchains.compatibility import release
 from farm.toolchains.downloads import Downloads
 from farm.toolchains.store import chosen_store
@@ -85,13 +86,22 @@ class Site:
                     self.progress(f"looking up {order.title}")
                     bundle = self.downloads.foreseen.pop(order.key, None) or order.resolve()
                 if bundle.name not in self._survey["installed"]:
-                    self.downloads.fetch_all(bundle.archives, order.title, self.progress)
+                    self._download(order, bundle)
                 # Only now, so that a bad answer from a mirror is not remembered.
                 self.downloads.pin(order.key, bundle)
         except FarmError as error:
             remedy = " ".join(filter(None, [error.remedy, order.remedy]))
             raise type(error)(error.cause, place=error.place or order.title, remedy=remedy) from None
         return bundle
+
+    def _download(self, order: Order, bundle: Bundle) -> dict[Archive, str]:
+        """Downloads what the node lacks. For each other archive, returns the installation that has it."""
+        keys = {archive: bundle.key_of(archive) for archive in bundle.archives}
+        request = {"store": self.store, "name": bundle.name, "keys": list(keys.values())}
+        found = self.node.call("toolchains.lending.find_lenders", request)["lenders"]
+        lenders = {archive: found[key] for archive, key in keys.items() if key in found}
+        self.downloads.fetch_all([a for a in bundle.archives if a not in lenders], order.title, self.progress)
+        return lenders
 
     def _push(self, order: Order, bundle: Bundle) -> Json:
         request = {
@@ -106,17 +116,22 @@ class Site:
         }
         self.progress(f"installing {order.title}")
         try:
-            return self.node.call("toolchains.install.install", request, upload=self._upload(order, bundle))
+            # Two cells that want the same tool with different parts take turns, so that the second borrows.
+            turn = name_for("turn", [self.node.name, self.store, bundle.tool, bundle.version])
+            with self.downloads.lock(turn):
+                upload = self._upload(order, bundle, self._download(order, bundle))
+                return self.node.call("toolchains.install.install", request, upload=upload)
         except BadInput:  # Once the file at its URL is mended, it must be fetched again.
             self.downloads.unpin(order.key)
             raise
 
-    def _upload(self, order: Order, bundle: Bundle) -> Iterator[bytes]:
-        from farm.toolchains.packing import pack
+    def _upload(self, order: Order, bundle: Bundle, lenders: Mapping[Archive, str]) -> Iterator[bytes]:
+        from farm.toolchains.packing import Share, pack
 
+        shares = {archive: Share(bundle.key_of(archive), lenders.get(archive)) for archive in bundle.archives}
         sent = 0
         began = reported = time.monotonic()
-        for block in pack([(a, self.downloads.path(a)) for a in bundle.archives], self.codecs):
+        for block in pack([(a, self.downloads.path(a)) for a in bundle.archives], self.codecs, shares):
             yield block
             sent += len(block)
             if time.monotonic() - reported > REPORT_EVERY:

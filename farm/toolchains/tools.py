@@ -177,11 +177,11 @@ class Tools:
         accepted = compilers.accepted_by(tool, cuda, found)
         if choices.is_on_node(want):
             return choices.pick(tool, want, [*accepted, *found], self.site.node.name)
-        if not want.source and (own := compilers.new_enough(want, accepted)):
-            return own[0]
         # nvcc runs `gcc` unless it is told otherwise, so CUDA brings one even beside clang.
         if tool not in self.wants and not (tool == "gcc" and cuda):
-            return None
+            return accepted[0] if accepted else None
+        if own := [each for each in compilers.new_enough(want, accepted) if each["cxx"]]:
+            return own[0]
         version = compilers.version_to_install(tool, want, cuda)
         if tool == "gcc":
             return self._conda.gcc(version)

@@ -76,7 +76,16 @@ def compilers(tool: str, where: str) -> List[Json]:
         except Refusal:
             if path == where:
                 raise
-    return found
+    return [dict(each, cxx=_has_cxx(each["bin"])) for each in found] if where == "default" else found
+
+
+def _has_cxx(compiler: str) -> bool:
+    """Distributions install gcc, for kernel modules, without g++ and without the C library's headers."""
+    try:
+        run([compiler, "-E", "-xc++", "-include", "cerrno", os.devnull])
+    except Refusal:
+        return False
+    return True
 
 
 def compiler_version(path: str) -> str:

@@ -8,7 +8,7 @@ from typing import Callable, Dict
 
 from farm.agent import files
 from farm.agent.call import Call, Json, Refusal
-from farm.agent.toolchains import find, layout, python
+from farm.agent.toolchains import find, layout, lending, python
 from farm.agent.toolchains.store import Store
 from farm.agent.toolchains.unpack import unpack_upload
 
@@ -22,9 +22,13 @@ CLANG_CONFIG = """\
 
 def install(request: Json, call: Call) -> Json:
     def fill(folder: str) -> Json:
-        brought = unpack_upload(call.upload, folder)
+        items = unpack_upload(call.upload, folder)
+        ledger = lending.entries_for(folder, [item for item in items if not item["file"]])
         record = {"tool": request["tool"], "version": request["version"]}
-        record.update(FINISH[request["finish"]](folder, dict(request, brought=brought)))
+        record.update(FINISH[request["finish"]](folder, dict(request, items=items)))
+        ledger.update(lending.entries_for(folder, python.installed_wheels(folder, items)))
+        files.write_json(os.path.join(folder, lending.LEDGER), ledger)
+        record["lends"] = sorted(ledger)
         return record
 
     os.umask(0o022)
@@ -72,6 +76,12 @@ def _conda_clang(folder: str, request: Json) -> Json:
     for config in glob.glob(os.path.join(glob.escape(folder), "bin/*.cfg")):
         os.unlink(config)
     _add_plain_names(folder)
+    # The linker looks only in gcc's folder. With just the static ones there, each library would get a copy.
+    for gcc in glob.glob(os.path.join(glob.escape(folder), "lib/gcc/*/*/")):
+        for library in ("libstdc++.so", "libatomic.so", "libgomp.so"):
+            if not os.path.exists(gcc + library) and os.path.exists(os.path.join(folder, "lib", library)):
+                files.remove(gcc + library)
+                os.symlink("../../../" + library, gcc + library)
     clang = os.path.join(folder, "bin/clang")
     triple = find.run([clang, "-dumpmachine"])
     files.write_text(os.path.join(folder, "bin", triple + ".cfg"), CLANG_CONFIG.format(triple=triple), 0o644)
@@ -89,7 +99,7 @@ def _add_plain_names(folder: str) -> None:
 def _conda_program(folder: str, request: Json) -> Json:
     """Lists the package's own programs. Those of its dependencies, such as a Python, stay off PATH."""
     package = request["tool"]
-    own = [paths for archive, paths in request["brought"].items() if archive.rsplit("-", 2)[0] == package]
+    own = [item["paths"] for item in request["items"] if item["name"].rsplit("-", 2)[0] == package]
     # A package may be only a name for another, which then has the program.
     named = {"bin/" + package, *(path for path in own[0] if os.path.dirname(path) in ("bin", "sbin"))}
     programs = sorted(filter(find.is_program, (os.path.join(folder, path) for path in named)))

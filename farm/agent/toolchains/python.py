@@ -1,8 +1,10 @@
 """Pythons and their virtual environments."""
 
+import csv
 import glob
 import json
 import os
+import re
 import uuid
 from typing import List, Optional
 
@@ -44,8 +46,29 @@ def pythons(where: str, version: Optional[str]) -> List[Json]:
 def finish_environment(folder: str, request: Json) -> Json:
     settings, wheels = request["settings"], _wheels(folder)
     own = (os.path.join(wheel, "pip") for wheel in wheels if os.path.basename(wheel).startswith("pip-"))
-    python = _create(settings["python"], folder, settings.get("pip") or next(own), wheels)
+    borrowed = _in_site_packages(folder, "pip")
+    python = _create(settings["python"], folder, settings.get("pip") or [*own, *borrowed][0], wheels)
     return dict(describe(python), requires=settings["requires"])
+
+
+def installed_wheels(folder: str, items: List[Json]) -> List[Json]:
+    """The items that are wheels, each with the `paths` that pip's record gives for it."""
+    records = {
+        _project(os.path.dirname(path)): path for path in _in_site_packages(folder, "*.dist-info/RECORD")
+    }
+    wheels = []
+    for item in (item for item in items if item["file"] and _project(item["name"]) in records):
+        record = records[_project(item["name"])]
+        site_packages = os.path.relpath(os.path.dirname(os.path.dirname(record)), folder)
+        with open(record, "rb") as file:
+            rows = [row for row in csv.reader(map(os.fsdecode, file)) if len(row) > 1]
+        paths = {os.path.normpath(os.path.join(site_packages, row[0])): row[1] for row in rows}
+        if not any(path.startswith(("/", "..")) for path in paths):
+            scripts = [
+                path for path in paths if path.startswith("bin/") and _is_script(os.path.join(folder, path))
+            ]
+            wheels.append(dict(item, paths=paths, relocated=dict.fromkeys(scripts, False)))
+    return wheels
 
 
 def make_throwaway(request: Json, call: Call) -> Json:
@@ -75,11 +98,18 @@ def _adopt_scripts(stored: str, folder: str) -> None:
     old, new = (os.fsencode(os.path.join(each, "bin/python")) for each in (stored, folder))
     for name in set(os.listdir(os.path.join(stored, "bin"))) - set(os.listdir(os.path.join(folder, "bin"))):
         source, target = (os.path.join(each, "bin", name) for each in (stored, folder))
-        if os.path.isfile(source):
-            with open(source, "rb") as script:
-                if script.read(2) == b"#!":
-                    with open(os.open(target, os.O_WRONLY | os.O_CREAT, 0o755), "wb") as copy:
-                        copy.write(b"#!" + script.read().replace(old, new, 1))
+        if _is_script(source):
+            with open(source, "rb") as script, open(
+                os.open(target, os.O_WRONLY | os.O_CREAT, 0o755), "wb"
+            ) as copy:
+                copy.write(script.read().replace(old, new, 1))
+
+
+def _is_script(path: str) -> bool:
+    if not os.path.isfile(path):
+        return False
+    with open(path, "rb") as file:
+        return file.read(2) == b"#!"
 
 
 def _link_missing(stored: str, folder: str) -> None:
@@ -90,6 +120,15 @@ def _link_missing(stored: str, folder: str) -> None:
             os.symlink(source, target)
         elif os.path.isdir(source) and os.path.isdir(target) and not os.path.islink(target):
             _link_missing(source, target)
+
+
+def _in_site_packages(folder: str, pattern: str) -> List[str]:
+    return glob.glob(os.path.join(glob.escape(folder), "lib/*/site-packages", pattern))
+
+
+def _project(path: str) -> str:
+    """Of a wheel, or of its `.dist-info` folder."""
+    return re.sub(r"[_.]+", "_", os.path.basename(path).partition("-")[0].lower())
 
 
 def _wheels(folder: str) -> List[str]:

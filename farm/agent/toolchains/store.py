@@ -1,9 +1,10 @@
 """The folder of installations on a node.
 
-STORE/v1/NAME/                an installation; NAME identifies its content
-STORE/v1/NAME/.farm.json      written last, so it says "complete"; its date is the last use
-STORE/v1/.pins/KEY            the NAME that a request resolved to
-STORE/v1/.locks/NAME          held while NAME is made or removed
+STORE/v1/NAME/                    an installation; NAME identifies its content
+STORE/v1/NAME/.farm.json          written last, so it says "complete"; its date is the last use
+STORE/v1/NAME/.farm-ledger.json   which files each archive brought; see `lending`
+STORE/v1/.pins/KEY                the NAME that a request resolved to
+STORE/v1/.locks/NAME              held while NAME is made or removed
 """
 
 import contextlib

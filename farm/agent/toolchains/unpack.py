@@ -6,34 +6,40 @@ import re
 import shutil
 import struct
 import tarfile
-from typing import IO, Any, BinaryIO, Dict, List, Set
+from typing import IO, Any, BinaryIO, List, Set, Tuple
 
 from farm.agent import files
 from farm.agent.call import Json, Refusal
+from farm.agent.toolchains import lending
 
 BLOCK_HEADER = struct.Struct(">I")
 BLOCK = 1 << 20
 
 
-def unpack_upload(upload: BinaryIO, folder: str) -> Dict[str, List[str]]:
-    """Returns the paths that each archive brought, by its name."""
-    brought: Dict[str, List[str]] = {}
+def unpack_upload(upload: BinaryIO, folder: str) -> List[Json]:
+    """Returns the items. Each gains the `paths` that it brought, and those `relocated`, true if binary."""
+    items: List[Json] = []
     while True:
         line = upload.readline()
         if not line.endswith(b"\n"):
             raise Refusal("the upload was cut short", "Try again.")
         item = files.from_json(line)
         if item is None:
-            return brought
-        body = io.BufferedReader(_Blocks(upload), BLOCK)
-        if item["file"]:
-            _write(body, _Tree(folder, item["name"]).place(item["file"]), 0o755)
+            return items
+        body, tree = io.BufferedReader(_Blocks(upload), BLOCK), _Tree(folder, item["name"])
+        paths: List[str] = []
+        if item.get("lender"):
+            paths, item["relocate"] = _borrow(item, tree)
+        elif item["file"]:
+            _write(body, tree.place(item["file"]), 0o755)
         else:
-            brought[item["name"]] = _extract(body, item, folder)
+            paths = _extract(body, item, tree)
         while body.read(BLOCK):  # Padding follows a tar archive.
             pass
         for path, placeholder, is_binary in item["relocate"]:
-            _relocate(_Tree(folder, item["name"]).inside(path), placeholder, folder, is_binary)
+            _relocate(tree.inside(path), placeholder, folder, is_binary)
+        relocated = {path: is_binary for path, _, is_binary in item["relocate"]}
+        items.append(dict(item, paths=dict.fromkeys(paths, item["name"]), relocated=relocated))
 
 
 class _Blocks(io.RawIOBase):
@@ -94,9 +100,27 @@ class _Tree:
         return path
 
 
-def _extract(body: IO[bytes], item: Json, folder: str) -> List[str]:
+def _borrow(item: Json, tree: _Tree) -> Tuple[List[str], List[Tuple[str, str, bool]]]:
+    """Links an archive's files from the installation that has them. Those that name its path are copied."""
+    lender = item["lender"]
+    entry = lending.read_ledger(lender).get(item["key"])
+    if not entry or not lending.is_whole(lender, entry):
+        raise Refusal(f"{lender} was removed while {item['name']} was taken from it", "Try again.")
+    for path, state in entry["files"].items():
+        source = os.path.join(lender, path)
+        if state == lending.FOLDER:
+            tree.make_folder(path)
+        elif state == lending.LINK:
+            os.symlink(os.readlink(source), tree.place(path))
+        elif path in entry["relocate"]:
+            shutil.copy(source, tree.place(path))
+        else:
+            files.link_or_copy(source, tree.place(path))
+    return list(entry["files"]), [(path, lender, is_binary) for path, is_binary in entry["relocate"].items()]
+
+
+def _extract(body: IO[bytes], item: Json, tree: _Tree) -> List[str]:
     names = []
-    tree = _Tree(folder, item["name"])
     skip = re.compile(item["skip"] or "(?!)")
     try:
         with tarfile.open(fileobj=_decompress(body, item["codec"]), mode="r|", bufsize=BLOCK // 16) as tar:

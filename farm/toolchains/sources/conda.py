@@ -55,7 +55,7 @@ class Conda:
         """With the parts of gcc that clang needs, and with lld, of the same release if there is one."""
         own = [_spec("clang", version), _spec("clangxx", version), "lld"]
         gnu = [_spec(f"{name}-devel_{self._subdir}", libstdcxx) for name in ("libgcc", "libstdcxx")]
-        specs = [*own, *gnu, f"binutils_impl_{self._subdir}", self._sysroot()]
+        specs = [*own, *gnu, "libstdcxx-ng", f"binutils_impl_{self._subdir}", self._sysroot()]
         return self._order("clang", version, "conda-clang", specs, extras=[_spec("lld", version)])
 
     def program(self, spec: str) -> Order:

@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -5,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from farm.errors import BadInput
+from farm.doctor.status import read_status
+from farm.errors import BadInput, FarmError
 from farm.toolchains.bundles import Machine
 from farm.toolchains.needs import Want
 from farm.toolchains.sources.conda import Conda
@@ -58,6 +60,38 @@ def test_cuda_and_cudnn_make_one_classic_toolkit_that_links_a_program(shared):
     assert not list(home.glob("lib64/libstdc++*"))
     assert toolchain.variables["gcc.version"].startswith("13.")
     assert "compile and link a program (not run: no GPU)" in try_toolchain(shared.node, toolchain, ())
+
+
+def test_to_name_gcc_beside_condas_cuda_changes_nothing(shared):
+    assert shared.ensure(replace(CONDA_CUDA, gcc=Want(at_least="12"))) == shared.ensure(CONDA_CUDA)
+
+
+def test_the_binutils_that_a_variable_names_are_those_on_path(shared, tmp_path):
+    toolchain = shared.ensure(CONDA_CUDA)
+    found = run_with(toolchain, "sh", "-c", "command -v strip", cwd=tmp_path)
+    assert found == toolchain.variables["gcc.binutils"] + "/strip"
+    assert found.startswith(toolchain.store)
+
+
+def test_a_program_is_on_path_and_in_the_fingerprint_without_its_dependencies(shared, tmp_path):
+    toolchain = shared.ensure(programs=("rsync",))
+    folder = Path(toolchain.variables["programs.bin"])
+    assert run_with(toolchain, "sh", "-c", "command -v rsync", cwd=tmp_path) == str(folder / "rsync")
+    assert subprocess.check_output([folder / "rsync", "--version"], env={}).startswith(b"rsync")
+    assert (folder / "rsync").resolve().with_name("openssl").exists()
+    assert not (folder / "openssl").exists()
+    assert toolchain.fingerprint != shared.ensure().fingerprint
+    assert any(tool.version.startswith("rsync-") for tool in read_status(shared.node).toolchains)
+
+
+def test_without_conda_forge_a_program_is_the_nodes_own_unless_it_has_a_version(bench, site):
+    bench.mirror(conda=site.url)
+    toolchain = bench.ensure(programs=("sed",))
+    assert Path(toolchain.variables["programs.bin"], "sed").samefile(shutil.which("sed"))
+    assert toolchain.measures["programs.sed"]
+    for wanted in ("sed 4.*", "farm-absent"):
+        with pytest.raises(FarmError, match=wanted.split()[0]):
+            bench.ensure(programs=(wanted,))
 
 
 def test_cells_that_differ_only_in_python_see_the_same_path_env_and_fingerprint(shared, tmp_path):
@@ -120,5 +154,5 @@ def test_each_era_of_condas_cuda_resolves_to_nvidias_packages_alone(version):
 
 
 def test_a_version_that_conda_lacks_is_bad_input(shared):
-    with pytest.raises(BadInput, match="conda-forge has no such package"):
+    with pytest.raises(BadInput, match=r"no cuda 9\.2\. It has cuda 12\.0, .*12\.6"):
         shared.ensure(cuda=Want(version="9.2", source="conda"))

@@ -90,6 +90,26 @@ def links(shared, tmp_path, monkeypatch):
     return tmp_path / "links"
 
 
+def test_a_package_that_the_build_has_is_not_installed_again_to_verify(shared, tmp_path, links):
+    name = f"farm_{uuid.uuid4().hex}"
+    more = {
+        "farm_tool.py": "import sys\ndef main(): print(sys.prefix)",
+        f"{name}-1.0.dist-info/entry_points.txt": "[console_scripts]\nfarm-tool = farm_tool:main",
+    }
+    large = str(wheel(tmp_path, name, more=more))
+    links.mkdir()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("PIP_NO_INDEX")
+        needs = shared.needs(python=PYTHON, packages=(large,))
+        built_with = shared.ensure(needs).variables["python.site_packages"]
+    with shared.provisioner.clean_python(shared.node, needs, [wheel(tmp_path, "farm_built", name)]) as python:
+        prefix = Path(python).parents[1]
+        (module,) = prefix.glob(f"lib/*/site-packages/{name}.py")
+        assert module.samefile(Path(built_with, f"{name}.py"))
+        assert subprocess.check_output([prefix / "bin/farm-tool"], text=True).strip() == str(prefix)
+        assert packages_of(python) == {"farm_built", name}
+
+
 def test_a_clean_python_keeps_to_the_cells_pins_and_takes_more_packages(shared, tmp_path, links):
     names = ("farm_pinned", "farm_added", "farm_repinned", "farm_filed")
     for name in (*names, "farm_unneeded"):

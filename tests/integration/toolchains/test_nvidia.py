@@ -2,6 +2,7 @@
 
 import hashlib
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -82,6 +83,50 @@ def test_toolkits_stand_side_by_side_each_with_the_cudnn_built_for_it(bench, sit
         assert (home(toolchain) / "lib64/libcudnn.so.9").read_text() == f"for CUDA {cuda}"
         assert (toolchain.variables["cuda.version"], toolchain.variables["cudnn.version"]) == (cuda, "9.1.0")
     assert made["11.8"].fingerprint != made["12.6"].fingerprint
+
+
+def test_a_library_is_linked_under_its_own_soname_and_no_invented_one(bench, site, tmp_path):
+    compile_library = ["gcc", "-shared", "-xc", "/dev/null", "-Wl,-soname,libcupti.so.12", "-o", "cupti"]
+    subprocess.run(compile_library, cwd=tmp_path, check=True)
+    cupti = {"include/cupti.h": b"", "lib64/libcupti.so.2024.3.2": (tmp_path / "cupti").read_bytes()}
+    nvidia.publish(site.folder, "cuda", "12.6.0", {**small_cuda(), "cuda_cupti": cupti})
+    toolkit = home(bench.ensure(cuda=Want(version="12.6", parts=("cupti",))))
+    names = sorted(path.name for path in toolkit.glob("lib64/libcupti*"))
+    assert names == ["libcupti.so", "libcupti.so.12", "libcupti.so.2024.3.2"]
+
+
+def test_cuda_13_keeps_what_it_split_off_the_compiler_and_nvml_has_its_folder(bench, site):
+    split = {
+        "libnvptxcompiler": {"include/nvPTXCompiler.h": b""},
+        "libnvfatbin": {"include/nvFatbin.h": b""},
+        "cuda_nvml_dev": {"include/nvml.h": b""},
+    }
+    nvidia.publish(site.folder, "cuda", "13.0.0", {**small_cuda("13.0"), **split})
+    toolkit = home(bench.ensure(cuda=Want(version="13.0", parts=("nvfatbin", "nvml"))))
+    for name in ("include/nvPTXCompiler.h", "include/nvFatbin.h", "nvml/include/nvml.h"):
+        assert (toolkit / name).is_file()
+
+
+def archives_fetched(site):
+    return sorted(Path(path).name.partition("-")[0] for path, _ in site.requests if path.endswith(".xz"))
+
+
+def test_a_further_part_is_all_that_is_fetched_and_stored(bench, site, tmp_path):
+    nvidia.publish(site.folder, "cuda", "12.6.0", small_cuda())
+    first = home(bench.ensure(cuda=CUDA))
+    shutil.rmtree(tmp_path / "downloads")
+    site.requests.clear()
+    second = bench.ensure(cuda=Want(version="12.6", parts=("cublas",)))
+    assert archives_fetched(site) == ["libcublas"]
+    assert (home(second) / "lib64/libcudart.so").samefile(first / "lib64/libcudart.so")
+    assert_classic(second)
+
+
+def test_an_archive_is_sent_again_if_its_files_on_the_node_have_changed(bench, site):
+    nvidia.publish(site.folder, "cuda", "12.6.0", small_cuda())
+    (home(bench.ensure(cuda=CUDA)) / "include/cuda_runtime.h").write_text("changed")
+    second = home(bench.ensure(cuda=Want(version="12.6", parts=("cublas",))))
+    assert (second / "include/cuda_runtime.h").read_text() == ""
 
 
 def test_nccl_and_tensorrt_join_the_toolkit(bench, site, tmp_path):

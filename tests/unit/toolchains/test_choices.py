@@ -4,7 +4,6 @@ import pytest
 
 from farm.errors import BadInput
 from farm.toolchains import choices
-from farm.toolchains.compilers import accepted_by
 from farm.toolchains.needs import Needs, Want
 from farm.toolchains.parts import parts_of
 from farm.toolchains.sources import bazelisk
@@ -45,10 +44,10 @@ def test_versions_match_by_whole_numbers():
     assert choices.fits("cudnn", "8.1.0", "8.1.0.77")
 
 
-def test_a_compiler_too_new_for_nvcc_is_passed_over():
-    compilers = [{"version": "14.2.0"}, {"version": "13.3.0"}]
-    assert accepted_by("gcc", "12.6", compilers) == compilers[1:]
-    assert accepted_by("gcc", None, compilers) == compilers
+def test_farm_picks_a_gcc_with_no_version_and_clang_brings_curand():
+    wants = choices.wants_of(Needs(cuda=Want(version="12.6", parts=("cublas",)), gcc=Want(), clang=Want()))
+    assert (wants["gcc"].source, wants["clang"].source) == (None, "conda")
+    assert wants["cuda"].parts == ("cublas", "curand")
 
 
 def test_the_cudnn_inside_the_chosen_toolkit_comes_first():

@@ -13,7 +13,6 @@ tested:
   - {versions: 0.11 and later, python: 3.12 to 3.14, cuda: 12.9, cudnn: 9.8}
   - {versions: 0.11 and later, python: 3.12 to 3.14, cuda: 13.0, cudnn: 9.12}
 
-toolchain: {clang: 18}
 env: {BUILD_WHEELS: jaxlib}
 
 # build.py calls farm's `bazel`, which adds the cache and the flags. It ignores an option that is empty.
@@ -34,6 +33,8 @@ affects: {FARM_PYTHON: nothing, python.version: nothing, HERMETIC_PYTHON_VERSION
 verify: {imports: jaxlib.xla_client}
 
 overrides:
+  # Clang is the compiler, and nvcc's host compiler. Later releases fetch their own, unless the matrix names one.
+  - {versions: 0.4.36 to 0.7.0, toolchain: {clang: 18}}
   - with: clang
     env:
       BUILD_CLANG: ${{ clang.bin }}

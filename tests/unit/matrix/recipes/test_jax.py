@@ -100,3 +100,17 @@ def test_each_major_version_of_cuda_gets_a_cudnn_that_was_built_for_it(plan):
     found = plan("recipe: {name: jax, version: 0.11.0}\nmatrix: {cuda: ['', 12.9, 13.0]}")
     tools = [(each.needs.cuda.version, each.needs.cudnn.version) for each in found.cells]
     assert (tools, found.warnings) == ([("12.9", "9.8"), ("12.9", "9.8"), ("13.0", "9.12")], ())
+
+
+def test_a_release_that_fetches_a_clang_uses_it_unless_the_matrix_names_one(cell, run_step):
+    assert run_step(cell("jax", "jax-v0.7.1"))["--clang_path"] == ""
+    assert run_step(cell("jax", "jax-v0.7.1", "toolchain: {clang: 19}"))["--clang_path"] == "<clang.bin>"
+
+
+def test_a_named_clang_gets_the_cuda_crosstool_where_jax_leaves_it_out(cell):
+    def names_crosstool(release, more="toolchain: {clang: 18}"):
+        flags = build(cell("jax", f"jax-v{release}", more)).flags
+        return "--crosstool_top=@local_config_cuda//crosstool:toolchain" in flags
+
+    assert list(filter(names_crosstool, ["0.7.0", "0.7.1", "0.8.0", "0.8.1"])) == ["0.7.1", "0.8.0"]
+    assert not names_crosstool("0.8.0", more="")

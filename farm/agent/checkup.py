@@ -1,4 +1,4 @@
-"""What `farm doctor` asks beyond `facts.measure`."""
+"""What `farm doctor` and the checks before a build ask beyond `facts.measure`."""
 
 import os
 import platform
@@ -7,6 +7,7 @@ import subprocess
 from typing import Optional
 
 from farm.agent.call import Call, Json
+from farm.agent.toolchains import find, layout
 from farm.agent.toolchains.measure import glibc_version
 from farm.agent.toolchains.store import Store
 
@@ -23,6 +24,27 @@ def measure(request: Json, call: Call) -> Json:
         "libc": "glibc " + (glibc_version() or "absent"),
         "python": platform.python_version(),
     }
+
+
+def store_disk(request: Json, call: Call) -> Json:
+    return _disk(Store.open(request["store"], call.root).path)
+
+
+def absent_programs(request: Json, call: Call) -> Json:
+    """The shell that runs the steps is asked, since only it knows what is built into it."""
+    script = 'for name; do command -v "$name" >/dev/null || echo "$name"; done'
+    said = find.run(["/bin/sh", "-c", script, "sh", *request["names"]], request["path"] or find.SYSTEM_PATH)
+    return {"absent": said.split()}
+
+
+def lacking_parts(request: Json, call: Call) -> Json:
+    """By part, the first of its files or folders that an installation lacks."""
+    names = set(layout.of_installed(request["tool"], request["root"], []))
+    names |= {os.path.dirname(name) for name in names}
+    lacking = {
+        part: [path for path in paths if path not in names] for part, paths in request["parts"].items()
+    }
+    return {"lacking": {part: paths[0] for part, paths in lacking.items() if paths}}
 
 
 def _disk(path: str) -> Json:

@@ -1,6 +1,7 @@
 """`farm plan`."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -32,8 +33,10 @@ def command(matrix: Path, only: tuple[str, ...], steps: bool | None, as_json: bo
     """
     from farm.matrix.describe import plan_json
     from farm.matrix.load import load_plan
+    from farm.matrix.review import beyond_sources
 
     plan = load_plan(matrix, only=only)
+    plan = replace(plan, warnings=(*plan.warnings, *dict.fromkeys(beyond_sources(plan.cells))))
     if as_json:
         click.echo(json.dumps(plan_json(plan), indent=2))
     else:

@@ -6,8 +6,7 @@ import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import click
@@ -16,23 +15,28 @@ from farm.cli.options import complete_nodes, fleet_option
 from farm.errors import BadInput, FarmError
 from farm.home import farm_home
 from farm.matrix.cell import Cell, GitSource
-from farm.nodes.facts import measure_facts
-from farm.nodes.fleet import Fleet
+from farm.matrix.load import load_plan
+from farm.nodes.facts import Facts, measure_facts
+from farm.nodes.fleet import Fleet, NodeSpec
 from farm.nodes.merging import group
 from farm.nodes.node import Node
 from farm.nodes.selection import fold_names, select_nodes
 from farm.nodes.visit import visit
-from farm.toolchains.needs import Needs, Toolchain
+from farm.run.opening import fleet_caps
+from farm.run.preflight.checks import Preflight
+from farm.run.preflight.problem import Problem
+from farm.run.preflight.rehearsal import rehearse, unplaceable
+from farm.run.sources.git import checked_out
+from farm.run.sources.store import VERSION_FILES, SourceStore
+from farm.toolchains.lookup import Goal
+from farm.toolchains.needs import Toolchain
 from farm.toolchains.provision import Provisioner
 from farm.toolchains.trial import try_toolchain
 from farm.units import format_duration
 
-
-@dataclass(frozen=True)
-class Goal:
-    needs: Needs
-    workspace: Path | None = None
-    labels: frozenset[str] = frozenset()
+Outcome = tuple[list[str], list[Problem]]
+"""What there is to say of a node, and what is wrong there."""
+ANY: frozenset[str] = frozenset()
 
 
 @click.command()
@@ -43,7 +47,7 @@ class Goal:
 @click.option(
     "--matrix", type=click.Path(path_type=Path), metavar="FILE", help="Install what its cells need."
 )
-@click.option("--dry-run", is_flag=True, help="Say what would be installed. Install nothing.")
+@click.option("--dry-run", is_flag=True, help="Say what would be installed, or refused. Install nothing.")
 @click.option("--refresh", is_flag=True, help="Look up the newest matching versions again.")
 @fleet_option
 def command(
@@ -71,56 +75,79 @@ def command(
     specs = select_nodes(fleet, ",".join(nodes) or None, labels)
     if not matrix and not fleet.toolchains and Path("matrix.yaml").exists():
         matrix = Path("matrix.yaml")
+    if not matrix and not fleet.toolchains:
+        click.echo("No toolchains are named. Give --matrix FILE, or add `toolchain` to farm.yaml.", err=True)
+    if dry_run:
+        sys.exit(_preview(matrix, fleet, specs, refresh))
     provisioner = Provisioner(fleet, refresh=refresh)
-    work = _preview if dry_run else _provision
+    preflight = Preflight(fleet.mirrors, provisioner)
     with tempfile.TemporaryDirectory() as scratch:
-        goals = _goals_of(matrix, Path(scratch)) if matrix else [Goal(needs) for needs in fleet.toolchains]
-        if not goals:
-            click.echo(
-                "No toolchains are named. Give --matrix FILE, or add `toolchain` to farm.yaml.", err=True
-            )
-        outcomes = visit(
-            specs,
-            fleet,
-            lambda node: work(provisioner, node, [g for g in goals if g.labels <= node.spec.labels]),
+        wanted = (
+            _goals_of(matrix, Path(scratch)) if matrix else [(Goal(needs=it), ANY) for it in fleet.toolchains]
         )
+
+        def provision(node: Node) -> Outcome:
+            goals = list(dict.fromkeys(goal for goal, labels in wanted if labels <= node.spec.labels))
+            found: list[Problem] = []
+            preflight.check_goals(node, goals, found.append)
+            if refusals := [problem for problem in found if problem.fatal and problem.settled]:
+                return [], refusals
+            return _provision(provisioner, node, goals), []
+
+        outcomes = visit(specs, fleet, provision)
     sys.exit(_report(outcomes))
 
 
-def _goals_of(matrix: Path, scratch: Path) -> list[Goal]:
-    from farm.matrix.load import load_plan
+def _goals_of(matrix: Path, scratch: Path) -> list[tuple[Goal, frozenset[str]]]:
+    """Each with the labels of the nodes that it is for."""
 
     @functools.cache
-    def workspace(source: Path | GitSource) -> Path:
-        return _copy_bazel_settings(source, scratch) if isinstance(source, GitSource) else source
+    def workspace(source: Path | GitSource, folder: str) -> Path:
+        return (
+            _copy_bazel_settings(source, folder, scratch)
+            if isinstance(source, GitSource)
+            else source / folder
+        )
 
     def goal(cell: Cell) -> Goal:
         # A repository is fetched only if it has to say which Bazel it wants.
         is_needed = isinstance(cell.source, Path) or not cell.needs.bazel.version
-        return Goal(cell.needs, workspace(cell.source) if is_needed else None, cell.labels)
+        return Goal(needs=cell.needs, workspace=workspace(cell.source, cell.workspace) if is_needed else None)
 
-    return list(dict.fromkeys(map(goal, load_plan(matrix).cells)))
+    return list(dict.fromkeys((goal(cell), cell.labels) for cell in load_plan(matrix).cells))
 
 
-def _copy_bazel_settings(source: GitSource, scratch: Path) -> Path:
+def _copy_bazel_settings(source: GitSource, workspace: str, scratch: Path) -> Path:
     """A clone serves every ref of its repository, so it cannot be held on to."""
-    from farm.run.sources.git import checked_out
-    from farm.run.sources.store import VERSION_FILES, SourceStore
-
     folder = Path(tempfile.mkdtemp(dir=scratch))
     with checked_out(source, SourceStore(farm_home()).clones) as clone:
         for name in VERSION_FILES:
-            if (clone / name).exists():
-                shutil.copy(clone / name, folder)
+            if (clone / workspace / name).exists():
+                shutil.copy(clone / workspace / name, folder)
     return folder
 
 
-def _preview(provisioner: Provisioner, node: Node, goals: Sequence[Goal]) -> list[str]:
-    orders = [
-        order for goal in goals for order in provisioner.missing(node, goal.needs, workspace=goal.workspace)
-    ]
-    lines = [f"would install {order.title} from {order.origin}" for order in orders]
-    return list(dict.fromkeys(lines)) or ["nothing to install"]
+def _preview(matrix: Path | None, fleet: Fleet, specs: Sequence[NodeSpec], refresh: bool) -> int:
+    cells = load_plan(matrix, native_caps=lambda: fleet_caps(fleet)).cells if matrix else None
+    answered: list[tuple[NodeSpec, Facts]] = []
+
+    def preview(node: Node) -> Outcome:
+        facts = measure_facts(node)
+        answered.append((node.spec, facts))
+        forecasts, problems = rehearsal.on(node, facts)
+        orders = (
+            order for forecast in forecasts.values() if not forecast.errors for order in forecast.orders
+        )
+        lines = list(dict.fromkeys(f"would install {order.title} from {order.origin}" for order in orders))
+        is_refused = any(problem.fatal for problem in (*problems, *rehearsal.problems))
+        return lines or ([] if is_refused else ["nothing to install"]), problems
+
+    with rehearse(cells, fleet, farm_home(), refresh=refresh) as rehearsal:
+        outcomes = visit(specs, fleet, preview)
+    problems = list(rehearsal.problems)
+    if len(answered) == len(fleet.nodes) and not fleet.slurm:
+        problems += unplaceable([cell for cell in cells or () if cell.gpu], answered)
+    return _report(outcomes, problems)
 
 
 def _provision(provisioner: Provisioner, node: Node, goals: Sequence[Goal]) -> list[str]:
@@ -141,12 +168,18 @@ def _provision(provisioner: Provisioner, node: Node, goals: Sequence[Goal]) -> l
     return [*dict.fromkeys(lines), "ready" if steps else "ready, with nothing to install"]
 
 
-def _report(outcomes: dict[str, list[str] | FarmError]) -> int:
-    errors = {node: outcome for node, outcome in outcomes.items() if isinstance(outcome, FarmError)}
-    said = ((node, tuple(lines)) for node, lines in outcomes.items() if isinstance(lines, list))
-    for nodes, lines in group(said):
-        click.echo("\n".join(f"{fold_names(nodes)}: {line}" for line in lines))
-    causes = ((node, error.cause if error.place == node else str(error)) for node, error in errors.items())
-    for nodes, cause in group(causes):
-        click.echo(f"error: {fold_names(nodes)}: {cause}\n  {errors[nodes[0]].remedy}".rstrip(), err=True)
-    return max((error.exit_status for error in errors.values()), default=0)
+def _report(outcomes: Mapping[str, Outcome | FarmError], anywhere: Sequence[Problem] = ()) -> int:
+    said, found = [], [("", problem) for problem in anywhere]
+    for node, outcome in outcomes.items():
+        lines, problems = (
+            ([], [Problem(check="node", error=outcome)]) if isinstance(outcome, FarmError) else outcome
+        )
+        said += [(node, tuple(lines))] if lines else []
+        found += ((node, problem) for problem in problems)
+    for nodes, text in group(said):
+        click.echo("\n".join(f"{fold_names(nodes)}: {line}" for line in text))
+    told = dict.fromkeys((node, (it.fatal, it.cause_on(node), it.error.remedy)) for node, it in found)
+    for nodes, (fatal, cause, remedy) in group(told):
+        where = f"{fold_names([node for node in nodes if node])}: " if any(nodes) else ""
+        click.echo(f"{'error' if fatal else 'warning'}: {where}{cause}\n  {remedy}".rstrip(), err=True)
+    return max((problem.error.exit_status for _, problem in found if problem.fatal), default=0)

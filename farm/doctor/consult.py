@@ -19,17 +19,19 @@ from farm.nodes.facts import Facts, measure_facts
 from farm.nodes.fleet import CacheSpec, Fleet, NodeSpec
 from farm.nodes.visit import visit
 from farm.run.cache_link import OwnCache
+from farm.run.preflight.rehearsal import rehearse
 
 
 def consult(fleet: Fleet, specs: Sequence[NodeSpec], home: Path, matrix: Path | None) -> list[Finding]:
     """The gravest first."""
     plan = load_plan(matrix, native_caps=lambda: _native_caps(fleet, specs)) if matrix else None
     cells = plan.cells if plan else None
-    with _trial_cache(fleet, specs) as embedded:
-        outcomes = visit(specs, fleet, lambda node: examine(node, fleet, cells, embedded))
+    with rehearse(cells, fleet, home) as rehearsal, _trial_cache(fleet, specs) as embedded:
+        outcomes = visit(specs, fleet, lambda node: examine(node, fleet, rehearsal, embedded))
     examined = [seen for seen in outcomes.values() if isinstance(seen, Examination)]
 
     findings = list(_check_controller(fleet, home))
+    findings += map(Finding.of, rehearsal.problems)
     for name, seen in outcomes.items():
         found = [_from_error("node", seen)] if isinstance(seen, FarmError) else check_node(seen)
         findings += (replace(finding, nodes=(name,)) for finding in found)
@@ -71,10 +73,6 @@ def _native_caps(fleet: Fleet, specs: Sequence[NodeSpec]) -> list[str]:
 def _check_plan(plan: Plan, fleet: Fleet, examined: Sequence[Examination]) -> Iterator[Finding]:
     for warning in plan.warnings:
         yield Finding(severity=Severity.WARNING, check="matrix", cause=warning)
-    for source in (cell.source for cell in plan.cells):
-        if isinstance(source, Path) and not source.is_dir():
-            cause, remedy = f"the source {source} is not a folder", "`source` is relative to the matrix file."
-            yield Finding(severity=Severity.ERROR, check="matrix", cause=cause, remedy=remedy)
     if examined and not fleet.slurm:
         yield from check_cells(plan.cells, examined)
     if fleet.mirrors.rewrites:

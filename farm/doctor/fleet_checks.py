@@ -4,11 +4,10 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from farm.bazel.versions import REWRITES_SINCE
-from farm.doctor.examine import can_build
 from farm.doctor.records import Examination, Finding, Severity
 from farm.matrix.cell import Cell
 from farm.nodes.selection import fold_names
-from farm.run.placement import Traits
+from farm.run.preflight.rehearsal import unplaceable
 from farm.toolchains.compatibility import release
 from farm.toolchains.needs import Needs, Toolchain
 
@@ -36,14 +35,8 @@ def check_sharing(fleet: Sequence[Examination]) -> Iterator[Finding]:
 
 def check_cells(cells: Sequence[Cell], fleet: Sequence[Examination]) -> Iterator[Finding]:
     gpus = [gpu for seen in fleet for gpu in seen.facts.gpus]
+    yield from map(Finding.of, unplaceable(cells, [(seen.spec, seen.facts) for seen in fleet]))
     for cell in cells:
-        if not any(can_build(cell, seen.spec, seen.facts) for seen in fleet):
-            yield Finding(
-                severity=Severity.ERROR,
-                check="matrix",
-                cause=f"some cells require {Traits.asked_by(cell)}, which no node that answered has",
-                remedy="Add such a node to farm.yaml, or change `requires`.",
-            )
         caps = cell.values.get("compute_cap")
         if caps and gpus and not any(gpu.can_run(caps.split(",")) for gpu in gpus):
             cause = f"no GPU of the fleet runs compute cap {caps}, so those cells can be built but not tried"

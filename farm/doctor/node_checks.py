@@ -31,6 +31,7 @@ def check_node(seen: Examination) -> Iterator[Finding]:
         _services,
     ):
         yield from check(seen)
+    yield from (Finding.of(problem, seen.spec.name) for problem in seen.problems)
 
 
 def low_disk(path: str, free: int, remedy: str) -> Iterator[Finding]:
@@ -169,7 +170,7 @@ def _services(seen: Examination) -> Iterator[Finding]:
 def _named_gcc(needs: Needs, state: Readiness, seen: Examination) -> str | None:
     if not needs.gcc:
         return None
-    is_nodes_own = needs.gcc.source in (None, "system")
+    is_nodes_own = needs.gcc.source == "system"
     return _version("gcc", needs.gcc, state) or (seen.host.gcc if is_nodes_own else None)
 
 

@@ -1,12 +1,13 @@
 """What the doctor saw, and what it makes of it."""
 
 import enum
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from farm.errors import FarmError
 from farm.nodes.facts import Facts
 from farm.nodes.fleet import NodeSpec
+from farm.run.preflight.problem import Problem
 from farm.toolchains.needs import Needs, Toolchain
 
 
@@ -26,6 +27,15 @@ class Finding:
     remedy: str = ""
     nodes: tuple[str, ...] = ()
     """Empty for the controller, or the fleet as a whole."""
+
+    @staticmethod
+    def of(problem: Problem, node: str = "") -> "Finding":
+        return Finding(
+            severity=Severity.ERROR if problem.fatal else Severity.WARNING,
+            check=problem.check,
+            cause=problem.cause_on(node),
+            remedy=problem.error.remedy,
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +73,8 @@ class Examination:
     installed_cuda: tuple[str, ...] = ()
     toolchains: Mapping[Needs, Readiness] = field(default_factory=dict)
     """For the work that could come to this node."""
+    problems: Sequence[Problem] = ()
+    """What a build would find here before it starts."""
     unreachable: Mapping[str, str] = field(default_factory=dict)
     """Why the node cannot use a service, by the service's key in farm.yaml."""
     cache_lacks_leases: bool = False

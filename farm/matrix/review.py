@@ -6,12 +6,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from farm.documents.suggest import suggest
 from farm.documents.toolchain import SOURCES
 from farm.documents.tree import Node, Table, Text
+from farm.errors import BadInput
 from farm.matrix.axes import TOOL_AXES
 from farm.matrix.bazel_words import looks_like_two_flags
 from farm.matrix.build import all_steps, bound_texts
+from farm.matrix.cell import Cell
 from farm.matrix.keys import Condition, Override, Settings
 from farm.matrix.resolve import Matrix
 from farm.matrix.templates import TOOL_VARIABLES, check, texts_in, variables_in
+from farm.toolchains.choices import wants_of
+from farm.toolchains.sources.limits import beyond_source
 
 
 def check_names(matrix: Matrix) -> None:
@@ -54,6 +58,19 @@ def doubts(matrix: Matrix) -> Iterator[str]:
     for layer in _own_layers(matrix):
         for flag in filter(looks_like_two_flags, layer.flags or ()):
             yield f"{flag.place}: this is passed as one flag; if it is several, make each an item of the list"
+
+
+def beyond_sources(cells: Sequence[Cell]) -> Iterator[str]:
+    """The tools that their sources are known to lack. A build asks the sources, which may be mirrors."""
+    for needs in dict.fromkeys(cell.needs for cell in cells):
+        try:
+            wants = wants_of(needs)
+        except BadInput as error:
+            yield f"{error}. {error.remedy}"
+            continue
+        for tool, want in wants.items():
+            if lacking := beyond_source(tool, want.version, want.source or ""):
+                yield f"{lacking.cause}. {lacking.remedy}"
 
 
 def _values(tree: Node) -> Iterator[Text]:

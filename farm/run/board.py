@@ -39,6 +39,8 @@ class Board:
         self._slot_limits: dict[str, int] = {}
         self._dependents: dict[str, list[Cell]] = defaultdict(list)
         self._cells = cells
+        self._refused: set[str] = set()
+        """By some node."""
 
     def open(self, specs: Sequence[NodeSpec]) -> None:
         """Queues the cells, and takes up the attempts that an earlier controller left running."""
@@ -67,6 +69,23 @@ class Board:
     def arrive(self, member: Member, node: Node, facts: Facts) -> None:
         with self.lock:
             member.node, member.facts, member.problem, member.hope_until = node, facts, "", float("inf")
+
+    def waiting_for(self, member: Member) -> list[Cell]:
+        """The cells that could still come to this node. What it refused before is open again."""
+        with self.lock:
+            member.refused.clear()
+            queued = (it for it in self._cells if self.ledger.cells[it.id].status is Status.QUEUED)
+            return [cell for cell in queued if Traits.asked_by(cell).met_by(member.traits)]
+
+    def refuse(self, member: Member, cells: Iterable[str], failure: Failure) -> None:
+        """These cells would fail on this node. They go to others, and fail untried if all refuse them."""
+        with self.lock:
+            for cell in cells:
+                member.refused.setdefault(cell, failure)
+                self._refused.add(cell)
+            self._queue.end_reservations(member.spec.name)
+            self._fail_refused(time.monotonic())
+            self._changed()
 
     def lose(self, member: Member, error: FarmError, *, may_return: bool) -> None:
         with self.lock:
@@ -150,6 +169,7 @@ class Board:
             now = time.monotonic()
             if now - self._opened > RESERVATION_SECONDS:
                 self._queue.end_reservations()
+            self._fail_refused(now)
             for traits in self._queue.demands():
                 if self.roster.is_hopeless(traits, now):
                     self._give_up(traits)
@@ -185,8 +205,10 @@ class Board:
         failed = {
             it.node for it in attempts if it.failure and it.failure.blame is Blame.FLEET and not it.helper
         }
+        if cell.id in self.roster.members[node].refused:
+            return False
         return node not in failed or all(
-            it.spec.name in failed for it in self.roster.able(Traits.asked_by(cell))
+            it.spec.name in failed or cell.id in it.refused for it in self.roster.able(Traits.asked_by(cell))
         )
 
     def _underway(self, member: Member) -> list[Underway]:
@@ -197,7 +219,7 @@ class Board:
                 cell=it.cell, backlog=it.backlog, remaining=it.total - it.done, helpers=helpers[it.cell.id]
             )
             for it in owners
-            if it.cell.id not in member.declined
+            if it.cell.id not in member.declined and it.cell.id not in member.refused
         ]
 
     def _score(self, member: Member | None, work: Work, outcome: Outcome) -> None:
@@ -243,6 +265,18 @@ class Board:
         elif broken := next((it for it in waiting if it.status.final), None):
             self.ledger.update(cell.id, status=Status.SKIPPED, notes=(f"{broken.id} did not pass",))
             self._move_on(cell)
+
+    def _fail_refused(self, now: float) -> None:
+        if not self._refused:
+            return
+        for cell in (it for it in self._cells if it.id in self._refused):
+            is_waiting = self.ledger.cells[cell.id].status is Status.QUEUED
+            if is_waiting and (failure := self.roster.refusal(cell.id, Traits.asked_by(cell), now)):
+                self.ledger.update(cell.id, status=Status.FAILED, failure=failure)
+                self._move_on(cell)
+        if any(self.ledger.cells[cell.id].status.final for cell in self._queue.cells()):
+            for cell in [it for traits in self._queue.demands() for it in self._queue.drop(traits)]:
+                self._queue_if_ready(cell)
 
     def _give_up(self, traits: Traits) -> None:
         suitable = [it for it in self.roster.members.values() if traits.met_by(it.traits)]

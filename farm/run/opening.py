@@ -43,19 +43,14 @@ class OpenRun:
 
 def open_run(request: Request, fleet: Fleet, journal: Journal, say: Callable[[str], None]) -> OpenRun:
     started = time.time()
-    native_caps = functools.cache(lambda: _fleet_caps(fleet))
+    native_caps = functools.cache(lambda: fleet_caps(fleet))
     plan = load_plan(request.matrix, only=request.only, native_caps=native_caps)
     for warning in plan.warnings:
         say(f"warning: {warning}")
     cells = _not_yet_passed(plan, journal) if request.rerun_failed else plan.cells
-    _check_labels(cells, fleet)
+    check_labels(cells, fleet)
 
     out = request.out.absolute()
-    places = [
-        fleet.cache.dir,
-        *(it for node in fleet.nodes if node.local for it in (node.root, node.toolchains)),
-    ]
-    own_folders = [journal.home, out, *(Path(place) for place in places if place)]
     run_id = f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
     sources = SourceStore(journal.home)
     with sources.held():
@@ -66,7 +61,7 @@ def open_run(request: Request, fleet: Fleet, journal: Journal, say: Callable[[st
             only=request.only,
             native_caps=tuple(native_caps()) if native_caps.cache_info().currsize else (),
             fail_fast=request.fail_fast,
-            snapshots=snapshot_cells(sources, cells, skip=own_folders, say=say),
+            snapshots=snapshot_cells(sources, cells, skip=[out, *own_folders(fleet, journal.home)], say=say),
         )
         make_out_folder(out)
         order.save(journal.run_folder(run_id))
@@ -127,7 +122,7 @@ def _lost_artifacts(run: RunRecord, cell: CellRecord) -> bool:
     return cell.status is Status.PASSED and not all(intact)
 
 
-def _fleet_caps(fleet: Fleet) -> list[str]:
+def fleet_caps(fleet: Fleet) -> list[str]:
     measured = visit(fleet.nodes, fleet, measure_facts).values()
     reached = [facts for facts in measured if not isinstance(facts, FarmError)]
     if measured and not reached:
@@ -149,7 +144,13 @@ def _not_yet_passed(plan: Plan, journal: Journal) -> list[Cell]:
     return cells
 
 
-def _check_labels(cells: Sequence[Cell], fleet: Fleet) -> None:
+def own_folders(fleet: Fleet, home: Path) -> list[Path]:
+    """People often keep these inside the source."""
+    of_nodes = (place for node in fleet.nodes if node.local for place in (node.root, node.toolchains))
+    return [home, *(Path(place) for place in (fleet.cache.dir, *of_nodes) if place)]
+
+
+def check_labels(cells: Sequence[Cell], fleet: Fleet) -> None:
     offered = {node.labels for node in fleet.nodes} | ({fleet.slurm.labels} if fleet.slurm else set())
     for cell in cells:
         if not any(cell.labels <= labels for labels in offered):

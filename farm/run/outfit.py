@@ -13,6 +13,8 @@ from farm.matrix.cell import Cell
 from farm.nodes.fleet import Fleet
 from farm.nodes.node import Node
 from farm.run.job import Job, Role
+from farm.run.preflight.checks import Preflight, check_before_start
+from farm.run.preflight.subjects import Subjects
 from farm.run.sources.store import SourceStore
 from farm.toolchains.needs import Toolchain
 from farm.toolchains.provision import Provisioner
@@ -28,7 +30,9 @@ def wheels_of(cells: Iterable[CellRecord]) -> list[Artifact]:
 class Outfitter:
     def __init__(self, fleet: Fleet, home: Path, run: str, out: Path) -> None:
         self.provisioner = Provisioner(fleet)
+        self.preflight = Preflight(fleet.mirrors, self.provisioner)
         self._sources = SourceStore(home)
+        self.subjects = Subjects(self._sources)
         self._fleet, self._home, self._run, self._out = fleet, home, run, out
 
     def prepare(
@@ -45,9 +49,12 @@ class Outfitter:
         progress: Callable[[str], None],
     ) -> Job:
         """Installs what the cell needs. `upstream` are the cells that it is built against."""
+        subject = self.subjects.of(cell, tree)
         wheels = tuple(self._out / wheel.path for wheel in wheels_of(upstream))
         cell = dataclasses.replace(cell, needs=dataclasses.replace(cell.needs, wheels=wheels))
         toolchain = self.install(node, cell, tree, progress)
+        if role is not Role.SHELL:
+            check_before_start(node, subject, toolchain)
         version = parse_version(toolchain.bazel_version)
         return Job(
             id=job,

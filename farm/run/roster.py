@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from farm.history.records import NodeRecord
+from farm.history.records import Failure, NodeRecord
 from farm.nodes.facts import Facts
 from farm.nodes.fleet import NodeSpec
 from farm.nodes.node import Node
@@ -27,6 +27,8 @@ class Member:
     """The cell and the cause of each failure since its last success."""
     declined: set[str] = field(default_factory=set)
     """Cells that it will not help with again."""
+    refused: dict[str, Failure] = field(default_factory=dict)
+    """The cells that it is known not to be able to build, and why."""
 
     @property
     def slots(self) -> int:
@@ -64,10 +66,22 @@ class Roster:
     def is_hopeless(self, asked: Traits, now: float) -> bool:
         if self.expected and asked.met_by(self.expected):
             return False
-        return not any(
-            asked.met_by(it.traits) and now < it.hope_until and not self.is_set_aside(it)
-            for it in self.members.values()
-        )
+        return not any(self._is_hope(it, asked, now) for it in self.members.values())
+
+    def refusal(self, cell: str, asked: Traits, now: float) -> Failure | None:
+        """Why the cell cannot be built, once every node that might have built it has refused it."""
+        members = self.members.values()
+        refusing = [it for it in members if cell in it.refused]
+        # Slurm's nodes are taken to be alike, so one speaks for those that are still to arrive.
+        expected = None if any(it.spec.slurm_job for it in refusing) else self.expected
+        if not refusing or (expected and asked.met_by(expected)):
+            return None
+        if any(self._is_hope(it, asked, now) for it in members if cell not in it.refused):
+            return None
+        return refusing[0].refused[cell]
+
+    def _is_hope(self, member: Member, asked: Traits, now: float) -> bool:
+        return asked.met_by(member.traits) and now < member.hope_until and not self.is_set_aside(member)
 
     def records(self) -> tuple[NodeRecord, ...]:
         records = []

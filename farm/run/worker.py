@@ -14,6 +14,7 @@ from farm.nodes.node import Node
 from farm.run.attempt import carry_out
 from farm.run.context import Context
 from farm.run.job import lock_name
+from farm.run.preflight.arrival import check_on_arrival
 from farm.run.work import Outcome, Stopped, Work
 
 RECONNECT_PATIENCE = 30.0
@@ -79,6 +80,7 @@ class Worker(threading.Thread):
             facts = measure_facts(node)
             remote = self._context.cache.reach(node)
             self._board.arrive(self._member, node, facts)
+            check_on_arrival(self._context, self._member, node)
             while work := self._board.next_work(self._member):
                 outcome = self._attempt(work, node, remote)
                 self._board.finish(work, outcome)

@@ -1,5 +1,6 @@
 """Bazel's own releases, launched by a pinned bazelisk, and the version that a workspace asks for."""
 
+import contextlib
 import os
 import re
 from collections.abc import Mapping
@@ -7,8 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from farm.errors import BadInput, FleetError
+from farm.redaction import redact_url
 from farm.toolchains.bundles import Archive, Bundle, Machine, Order, Progress
+from farm.toolchains.compatibility import release
 from farm.toolchains.downloads import Downloads, NotFound
+from farm.toolchains.sources.given import preview_url
 
 RELEASES = "https://github.com/bazelbuild/bazel/releases/download"
 BAZELISK_RELEASES = "https://github.com/bazelbuild/bazelisk/releases/download"
@@ -79,6 +83,13 @@ def order(
         fields = {"e": "", "h": checksum or "", "m": bazel_arch, "o": "linux", "v": version, "%": "%"}
         url = re.sub("%([ehmov%])", lambda field: fields[field[1]], pattern)
 
+    def preview() -> Bundle:
+        try:
+            bazel = preview_url(url, checksum, downloads)
+        except NotFound:
+            raise _no_release(version, url, "" if pattern else base, downloads) from None
+        return Bundle(tool="bazel", version=version, archives=(bazel,), finish="bazel")
+
     def resolve() -> Bundle:
         bazel = downloads.fetch(url, checksum or _published_checksum(url, downloads), progress)
         archives: tuple[Archive, ...] = (replace(bazel, file="bazel"),)
@@ -86,10 +97,28 @@ def order(
             archives += _bazelisk(base, bazelisk_arch, downloads, progress)
         return Bundle(tool="bazel", version=version, archives=archives, finish="bazel")
 
-    terms = (url, checksum, BAZELISK_VERSION)
     return Order(
-        tool="bazel", version=version, origin="bazelisk", terms=terms, resolve=resolve, remedy=REMEDY
+        tool="bazel",
+        version=version,
+        origin="bazelisk",
+        terms=(url, checksum, BAZELISK_VERSION),
+        resolve=resolve,
+        preview=preview,
+        remedy=REMEDY,
     )
+
+
+def _no_release(version: str, url: str, mirror: str, downloads: Downloads) -> BadInput:
+    cause = f"there is no Bazel {version} at {redact_url(url)}"
+    if url.startswith(RELEASES):
+        return BadInput(f"{cause}. The newest of each series are {', '.join(NEWEST)}")
+    listing = b""
+    with contextlib.suppress(FleetError):
+        listing = downloads.read(f"{mirror}/") if mirror else b""
+    listed = set(
+        re.findall(r"""href=["'](?:[^"']*/)?(\d+\.\d+\.\d+)/?["']""", listing.decode(errors="replace"))
+    )
+    return BadInput(f"{cause}. The mirror has {', '.join(sorted(listed, key=release))}" if listed else cause)
 
 
 def _bazelisk(mirror: str, arch: str, downloads: Downloads, progress: Progress) -> tuple[Archive, ...]:

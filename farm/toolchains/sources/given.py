@@ -10,7 +10,7 @@ from farm.errors import BadInput
 from farm.redaction import redact_url
 from farm.toolchains.bundles import Archive, Bundle, Order, Progress
 from farm.toolchains.compatibility import release
-from farm.toolchains.downloads import Downloads
+from farm.toolchains.downloads import Downloads, NotFound
 from farm.toolchains.needs import Want
 
 ARCHIVE = re.compile(r"\.(tar|gz|xz|bz2|zst|tgz|txz|tbz2|deb|run|solitairetheme8)$|_linux$")
@@ -41,9 +41,38 @@ def order(
         chosen = tuple(replace(archive, cuda=major) for archive in archives)
         return Bundle(tool=tool, version="", archives=chosen, finish="toolkit-part", settings={"cuda": major})
 
+    def preview() -> Bundle:
+        # A file of gigabytes is read only if it has a checksum to meet.
+        archives = [_local(path, checksum) if checksum else _unread(path) for path in paths]
+        try:
+            archives = archives or [preview_url(source, checksum, downloads)]
+        except NotFound as error:
+            raise BadInput(
+                error.cause, place=error.place, remedy=f"Correct `toolchain.{tool}.from`."
+            ) from None
+        return Bundle(tool=tool, version="", archives=tuple(archives), finish="")
+
     states = [(status.st_size, status.st_mtime_ns, status.st_ctime_ns) for status in map(os.stat, paths)]
     terms = (source, checksum, major, paths, states)
-    return Order(tool=tool, version=want.version, origin=redact_url(source), terms=terms, resolve=resolve)
+    return Order(
+        tool=tool,
+        version=want.version,
+        origin=redact_url(source),
+        terms=terms,
+        resolve=resolve,
+        preview=preview,
+    )
+
+
+def preview_url(url: str, checksum: str | None, downloads: Downloads) -> Archive:
+    """The file as far as is known without downloading it. The server is not asked for one that is kept."""
+    archive = Archive(name=redact_url(url).rpartition("/")[2], sha256=checksum or "unknown", size=0, url=url)
+    kept = downloads.path(archive)
+    return replace(archive, size=kept.stat().st_size if kept.is_file() else downloads.size(url))
+
+
+def _unread(path: str) -> Archive:
+    return Archive(name=os.path.basename(path), sha256="unknown", size=os.path.getsize(path), path=path)
 
 
 def _local(path: str, checksum: str | None) -> Archive:

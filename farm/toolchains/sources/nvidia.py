@@ -2,14 +2,16 @@
 
 import json
 import re
+from collections.abc import Iterator, Mapping
 
 from farm.agent.call import Json
-from farm.errors import BadInput, FleetError
+from farm.errors import BadInput, FarmError, FleetError
 from farm.redaction import redact_url
 from farm.toolchains.bundles import Archive, Bundle, Machine, Order
 from farm.toolchains.compatibility import release
 from farm.toolchains.downloads import Downloads, NotFound
 from farm.toolchains.parts import Part, parts_of
+from farm.toolchains.sources.limits import beyond_source
 
 SITE = "https://developer.download.nvidia.com/compute"
 PLATFORMS = {
@@ -17,7 +19,6 @@ PLATFORMS = {
     "aarch64": ("linux-sbsa", "linux-aarch64"),
     "ppc64le": ("linux-ppc64le",),
 }
-FIRST_TOOLKIT = (11, 4, 2)
 MOST_UPDATES = 9
 
 
@@ -33,56 +34,55 @@ class Nvidia:
         base = f"{self._site}/{tool}/redist"
 
         def resolve() -> Bundle:
-            # Earlier releases have manifests too, but no toolkit in them.
-            if tool == "cuda" and version and (asked := release(version)) < FIRST_TOOLKIT[: len(asked)]:
-                remedy = "Before 11.4.2 there is only the runfile: give its path or URL as `from`."
-                raise BadInput(f"NVIDIA has no archives of CUDA {version}", remedy=remedy)
-            chosen, manifest = self._manifest(tool, base, version, cuda)
-            try:
-                found = [
-                    a for name, part in wanted.items() for a in self._pick(manifest, name, part, cuda, base)
-                ]
-            except (KeyError, TypeError, ValueError, AttributeError):
-                raise FleetError(f"the manifest of {tool} {chosen} is not in NVIDIA's format") from None
-            return Bundle(
-                tool=tool, version=chosen, archives=tuple(dict.fromkeys(found)), finish="toolkit-part"
-            )
+            if tool == "cuda" and (too_old := beyond_source(tool, version, "nvidia")):
+                raise too_old
+            listed = self._listed(base)
+            unfit: BadInput | None = None
+            for chosen, manifest in self._manifests(base, _candidates(listed, version, cuda)):
+                try:
+                    return self._bundle(tool, chosen, manifest, wanted, cuda, base)
+                except BadInput as error:
+                    # A library's newest release may have dropped this CUDA, or this architecture.
+                    unfit = unfit or error
+                    if tool == "cuda":
+                        break
+            raise unfit or _no_release(tool, version, base, listed)
 
         terms = (base, self._arch, sorted(wanted), cuda and release(cuda)[0])
+        conda = "" if beyond_source(tool, version, "conda") else "`from: conda`, or "
         remedy = (
-            f"`toolchain.{tool}` can also be `from: conda`, or from an archive's path or URL; "
+            f"`toolchain.{tool}` can also be {conda}from an archive's path or URL; "
             "`mirrors.nvidia` in farm.yaml names a mirror."
         )
+        remedy = "" if beyond_source(tool, version, "nvidia") else remedy
         return Order(tool=tool, version=version, origin="nvidia", terms=terms, resolve=resolve, remedy=remedy)
 
-    def _manifest(self, tool: str, base: str, version: str | None, cuda: str | None) -> tuple[str, Json]:
-        for candidate in self._candidates(base, version, cuda):
+    def _listed(self, base: str) -> dict[str, str]:
+        """The manifests in the folder's listing, each with the major CUDA release in its name, if any."""
+        try:
+            listing = self._downloads.read(f"{base}/").decode(errors="replace")
+        except FleetError:
+            return {}
+        return dict(re.findall(r"redistrib_(\d+(?:\.\d+)+(?:[-_+]cuda(\d+)[.\d]*?)?)\.json", listing))
+
+    def _manifests(self, base: str, candidates: list[str]) -> Iterator[tuple[str, Json]]:
+        for candidate in candidates:
             url = f"{base}/redistrib_{candidate}.json"
             try:
-                return ".".join(map(str, release(candidate))), json.loads(self._downloads.read(url))
+                yield _plain(candidate), json.loads(self._downloads.read(url))
             except NotFound:
                 continue
             except (ValueError, RecursionError):
                 raise FleetError("it is not a manifest", place=redact_url(url)) from None
-        raise BadInput(f"{redact_url(base)} has no such release")
 
-    def _candidates(self, base: str, version: str | None, cuda: str | None) -> list[str]:
-        """Newest first. The folder's listing tells; for a mirror without one, updates are tried in turn."""
+    def _bundle(
+        self, tool: str, version: str, manifest: Json, wanted: Mapping[str, Part], cuda: str | None, base: str
+    ) -> Bundle:
         try:
-            listing = self._downloads.read(f"{base}/").decode(errors="replace")
-        except FleetError:
-            listing = ""
-        asked = release(version or "")
-        listed = set(re.findall(r"redistrib_(\d+(?:\.\d+)+(?:[-_+]cuda(\d+)[.\d]*?)?)\.json", listing))
-        fitting = [name for name, major in listed if not (major and cuda) or release(cuda)[0] == int(major)]
-        if matching := [name for name in fitting if release(name)[: len(asked)] == asked]:
-            return sorted(matching, key=lambda name: (release(name), name), reverse=True)
-        if len(asked) == 2:
-            return [f"{version}.{update}" for update in range(MOST_UPDATES, -1, -1)]
-        if len(asked) < 2 and not listed:
-            cause = f"{redact_url(base)} gives no list of releases"
-            raise FleetError(cause, remedy="Check that it can be reached, or name the release in full.")
-        return [version] if version else []
+            found = [a for name, part in wanted.items() for a in self._pick(manifest, name, part, cuda, base)]
+        except (KeyError, TypeError, ValueError, AttributeError):
+            raise FleetError(f"the manifest of {tool} {version} is not in NVIDIA's format") from None
+        return Bundle(tool=tool, version=version, archives=tuple(dict.fromkeys(found)), finish="toolkit-part")
 
     def _pick(self, manifest: Json, name: str, part: Part, cuda: str | None, base: str) -> list[Archive]:
         archives = []
@@ -102,6 +102,36 @@ class Nvidia:
         if not archives:
             raise BadInput(f"this release has no {name} for {self._arch}")
         return archives
+
+
+def _candidates(listed: Mapping[str, str], version: str | None, cuda: str | None) -> list[str]:
+    """Newest first. The folder's listing tells; for a mirror without one, updates are tried in turn."""
+    asked = release(version or "")
+    fitting = [
+        name for name, major in listed.items() if not (major and cuda) or release(cuda)[0] == int(major)
+    ]
+    if matching := [name for name in fitting if release(name)[: len(asked)] == asked]:
+        return sorted(matching, key=lambda name: (release(name), name), reverse=True)
+    if len(asked) == 2:
+        return [f"{version}.{update}" for update in range(MOST_UPDATES, -1, -1)]
+    return [version] if version and len(asked) > 2 else []
+
+
+def _no_release(tool: str, version: str | None, base: str, listed: Mapping[str, str]) -> FarmError:
+    site = redact_url(base)
+    usable = {_plain(name) for name in listed if tool != "cuda" or not beyond_source(tool, name, "nvidia")}
+    if usable:
+        return BadInput(f"{site} has no such release. It has {', '.join(sorted(usable, key=release))}")
+    if tool == "tensorrt" and (unpublished := beyond_source(tool, version, "nvidia")):
+        return unpublished
+    if len(release(version or "")) < 2:
+        remedy = "Check that it can be reached, or name the release in full."
+        return FleetError(f"{site} gives no list of releases", remedy=remedy)
+    return BadInput(f"{site} has no such release")
+
+
+def _plain(name: str) -> str:
+    return ".".join(map(str, release(name)))
 
 
 def _variant(variants: Json, name: str, cuda: str | None) -> Json:

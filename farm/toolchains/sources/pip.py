@@ -46,24 +46,56 @@ class Pip:
         if not requirements:
             return []
         with tempfile.TemporaryDirectory(dir=self.downloads.at("partial", "")) as scratch:
-            wheels, built = Path(scratch, "wheels"), Path(scratch, "built")
-            built.mkdir()
-            command = ["download", "--dest", str(wheels), "--find-links", str(built), *self._target()]
-            command += [] if dependencies else ["--no-deps"]
-            if constraints:
-                Path(scratch, "constraints.txt").write_text("\n".join(constraints))
-                command += ["--constraint", str(Path(scratch, "constraints.txt"))]
-            requirements = [self._built(each, built) if _is_source(each) else each for each in requirements]
-            tried: list[str] = []
-            while error := self._run([*command, "--", *requirements], self._markers()):
-                # A package that only has a source release will do if it builds to a pure wheel here.
-                missing = re.search(r"No matching distribution found for ([^;\n]+)", error)
-                if not missing or missing[1] in tried or len(tried) == MOST_SOURCE_PACKAGES:
-                    raise self._failure(error)
-                tried.append(missing[1])
-                if self._run(["wheel", "--no-deps", "--wheel-dir", str(built), "--", missing[1]], {}):
-                    raise self._failure(error)
+            wheels = Path(scratch, "wheels")
+            self._resolve(
+                ["download", "--dest", str(wheels)], requirements, dependencies, constraints, scratch
+            )
             return [as_wheel(self.downloads.adopt(path)) for path in sorted(wheels.glob("*.whl"))]
+
+    def check(
+        self, requirements: Sequence[str], *, dependencies: bool = True, constraints: Sequence[str] = ()
+    ) -> None:
+        """Refuses what `fetch` would. An index that serves metadata apart is asked for no wheel."""
+        if not requirements:
+            return
+        with tempfile.TemporaryDirectory(dir=self.downloads.at("partial", "")) as scratch:
+            command = [
+                "install",
+                "--dry-run",
+                "--ignore-installed",
+                "--no-user",
+                "--target",
+                f"{scratch}/unused",
+            ]
+            self._resolve([*command, "--retries=1"], requirements, dependencies, constraints, scratch)
+
+    def _resolve(
+        self,
+        action: Sequence[str],
+        requirements: Sequence[str],
+        dependencies: bool,
+        constraints: Sequence[str],
+        scratch: str,
+    ) -> None:
+        built = Path(scratch, "built")
+        built.mkdir()
+        command = [*action, "--find-links", str(built), *self._target()]
+        command += [] if dependencies else ["--no-deps"]
+        if constraints:
+            Path(scratch, "constraints.txt").write_text("\n".join(constraints))
+            command += ["--constraint", str(Path(scratch, "constraints.txt"))]
+        requirements = [self._built(each, built) if _is_source(each) else each for each in requirements]
+        tried: list[str] = []
+        while error := self._run([*command, "--", *requirements], self._markers()):
+            # A package that only has a source release will do if it builds to a pure wheel here.
+            missing = re.search(r"(?m)No matching distribution found for (.+?)(?: \(from |;|$)", error)
+            if not missing or tried.count(missing[1]) == 2 or len(set(tried)) > MOST_SOURCE_PACKAGES:
+                raise self._failure(error)
+            # If its first wheel did not suit the target, its C extension may be optional, as wrapt's is.
+            extra = {"CC": "false", "PIP_NO_CACHE_DIR": "1"} if missing[1] in tried else {}
+            tried.append(missing[1])
+            if self._run(["wheel", "--no-deps", "--wheel-dir", str(built), "--", missing[1]], {}, **extra):
+                raise self._failure(error)
 
     def requirements_of(self, wheels: Sequence[Path]) -> list[str]:
         """What these wheels need on the target, apart from each other."""
@@ -109,10 +141,11 @@ class Pip:
             "sys_platform": "linux",
         }
 
-    def _run(self, arguments: list[str], markers: dict[str, str]) -> str | None:
+    def _run(self, arguments: list[str], markers: dict[str, str], **extra: str) -> str | None:
         """What pip said, if it failed."""
         env = {**os.environ, "PIP_DISABLE_PIP_VERSION_CHECK": "1", "PIP_NO_INPUT": "1", "PIP_QUIET": "1"}
         env |= {"PIP_INDEX_URL": self.mirror} if self.mirror else {}
+        env |= extra
         argv = [sys.executable, "-P", "-c", PIP_FOR_TARGET, json.dumps(markers), *arguments]
         done = subprocess.run(argv, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
         return (done.stderr.strip() or f"status {done.returncode}") if done.returncode else None

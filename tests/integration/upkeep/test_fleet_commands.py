@@ -10,9 +10,11 @@ from pathlib import Path
 
 import pytest
 
+from tests.parts import nvidia
 from tests.parts.bazel import bazel_command
 from tests.parts.commands import FARM
 from tests.parts.sshd import sshd
+from tests.parts.workbench import script
 
 MATRIX = "matrix: {mode: [opt]}\ntargets: [//...]\n"
 
@@ -94,9 +96,14 @@ def test_doctor_finds_a_bucket_out_of_reach(farm, closed_port, monkeypatch):
     assert finding["severity"] == "error"
 
 
-def test_doctor_installs_nothing_and_finds_a_gcc_that_is_too_new(farm, tmp_path):
-    (tmp_path / "matrix.yaml").write_text(MATRIX + "toolchain: {bazel: 7.7.1, cuda: 11.8, gcc: 13}")
-    fleet = {"nodes": {"here": {"local": True, "toolchains": str(tmp_path / "store")}}}
+def test_doctor_installs_nothing_and_finds_a_gcc_that_is_too_new(farm, tmp_path, monkeypatch):
+    monkeypatch.setenv("FARM_DOWNLOADS", str(tmp_path / "downloads"))
+    nvidia.publish(tmp_path / "site", "cuda", "11.8.0", nvidia.small_cuda("11.8"))
+    bazel, gcc = script(tmp_path / "bazel", "echo bazel 7.7.1"), script(tmp_path / "gcc", "echo 13.2.0")
+    tools = {"bazel": str(bazel), "cuda": "11.8", "gcc": {"version": "13", "from": str(gcc)}}
+    (tmp_path / "matrix.yaml").write_text(f"{MATRIX}toolchain: {json.dumps(tools)}")
+    nodes = {"here": {"local": True, "toolchains": str(tmp_path / "store")}}
+    fleet = {"nodes": nodes, "mirrors": {"nvidia": (tmp_path / "site").as_uri()}}
     gcc, missing = findings(farm(fleet, "doctor", "--matrix", "matrix.yaml", "--json"), "gcc", "toolchain")
     assert "too new for CUDA 11.8" in gcc["cause"]
     assert "cuda 11.8" in missing["cause"]

@@ -5,6 +5,9 @@ from collections.abc import Mapping
 
 from farm.errors import BadInput
 
+EVERY_URL = ("http://", "https://")
+"""As a prefix, either sends all downloads to a proxy that takes the host as the start of its path."""
+
 
 def downloader_config(rewrites: Mapping[str, str]) -> str:
     """Bazel tries every rule that matches, in order: here the longest prefix first, the URL itself last."""
@@ -16,9 +19,11 @@ def downloader_config(rewrites: Mapping[str, str]) -> str:
 
 
 def _rule(rewrite: tuple[str, str]) -> tuple[str, str]:
-    (_, prefix), (scheme, target) = (_split(url, rewrite[0]) for url in rewrite)
-    if prefix.endswith("/") and not target.endswith("/"):
-        target += "/"
+    key, replacement = rewrite
+    prefix = "" if key.strip().lower() in EVERY_URL else _split(key, key)[1]
+    scheme, target = _split(replacement, key)
+    if not prefix or prefix.endswith("/"):
+        target += "" if target.endswith("/") else "/"
     elif target.endswith("/") and "/" not in prefix:
         prefix += "/"
     return prefix, f"{scheme}://{target}" if scheme else target

@@ -87,6 +87,13 @@ def test_rewrites_are_literal_text_with_the_longest_prefix_first():
     ]
 
 
+def test_a_bare_scheme_rewrites_every_url():
+    assert downloader_config({"https://": "https://m.test/all"}).splitlines() == [
+        "rewrite (.*) https://m.test/all/$1",
+        "rewrite (.*) $1",
+    ]
+
+
 @pytest.mark.parametrize("target", ["file:///srv/secret", "/srv/secret", "https://m.test/\nblock secret", ""])
 def test_a_rewrite_that_bazel_cannot_follow_is_refused_without_showing_it(target):
     with pytest.raises(BadInput) as raised:

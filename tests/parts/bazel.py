@@ -27,6 +27,15 @@ def _toolchain(version):
             return Provisioner(fleet).ensure(node, Needs(bazel=Want(version=version, source="conda")))
 
 
+def built_in_modules(version):
+    """The versions, by name, of the modules that this Bazel adds to every workspace."""
+    (install_base,) = [
+        it.partition("=")[2] for it in bazel_command(version) if it.startswith("--install_base=")
+    ]
+    text = (Path(install_base) / "embedded_tools/MODULE.bazel").read_text()
+    return dict(re.findall(r'bazel_dep\(name = "([^"]+)", version = "([^"]+)"(?!.*repo_name = None)', text))
+
+
 def offline_workspace(workspace, version):
     """Makes `workspace` one in which this Bazel builds Starlark rules with no network. Returns its flags."""
     major = int(version.split(".")[0])
@@ -36,12 +45,8 @@ def offline_workspace(workspace, version):
     flags = ["--host_platform=//platform", "--platforms=//platform"]
     if major < 9:
         return [*flags, "--experimental_repository_disable_download", *["--noenable_bzlmod"] * (major == 7)]
-    (install_base,) = [
-        it.partition("=")[2] for it in bazel_command(version) if it.startswith("--install_base=")
-    ]
-    built_in = (Path(install_base) / "embedded_tools/MODULE.bazel").read_text()
     overrides = []
-    for name in re.findall(r'bazel_dep\(name = "([^"]+)"(?!.*repo_name = None)', built_in):
+    for name in built_in_modules(version):
         (workspace / "modules" / name).mkdir(parents=True, exist_ok=True)
         (workspace / "modules" / name / "MODULE.bazel").write_text(f'module(name = "{name}")\n')
         overrides.append(f'local_path_override(module_name = "{name}", path = "modules/{name}")\n')

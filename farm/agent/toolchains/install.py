@@ -15,9 +15,12 @@ from farm.agent.toolchains.unpack import unpack_upload
 TEN_YEARS = 10 * 365 * 86400
 CLANG_CONFIG = """\
 --sysroot=<CFGDIR>/../{triple}/sysroot
+# Programs find this C++ library even on a node that has an older one, as with conda's gcc.
 -Wl,-rpath,<CFGDIR>/../lib
+# GPUs have no __float128, which libstdc++ would use in the GNU dialects.
+-Xarch_device -U__FLOAT128__
+-Xarch_device -U__SIZEOF_FLOAT128__
 """
-"""Like conda's gcc, it links programs so that they find its C++ library on a node that has an older one."""
 
 
 def install(request: Json, call: Call) -> Json:

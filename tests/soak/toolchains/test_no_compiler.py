@@ -7,9 +7,11 @@ import subprocess
 
 import pytest
 
+from farm.toolchains.needs import Want
 from tests.integration.toolchains.test_conda import OFFLINE_RULES
 from tests.parts.commands import FARM
 from tests.parts.nvidia import write_tree
+from tests.parts.workbench import CONDA_CUDA, Workbench
 
 PROGRAMS = "gcc* g++* cc c++ cpp clang* as ld ld.gold ld.lld ar ranlib nm objcopy objdump readelf strip"
 STARTERS = "crt1.o Scrt1.o crti.o libc.so libm.so"
@@ -74,3 +76,15 @@ def test_a_node_with_no_compiler_builds_and_runs_cxx_and_links_cuda(compiler, tm
     assert b"libstdc++.so.6" in next(tmp_path.glob("out/**/tool")).read_bytes()
     named = {"gcc": b"conda-forge gcc 13", "clang": b"clang version 18"}[compiler]
     assert named in next(tmp_path.glob("out/**/kernel.so")).read_bytes()
+
+
+def test_clang_compiles_and_links_cuda_by_itself_with_an_empty_environment(tmp_path):
+    tools = Workbench(tmp_path).ensure(cuda=CONDA_CUDA.cuda, clang=Want(version="18")).variables
+    (tmp_path / "main.cu").write_bytes(WORKSPACE["kernel.cu"] + b"\nint main() {}")
+    cuda = [f"--cuda-path={tools['cuda.home']}", "--cuda-gpu-arch=sm_80", f"-L{tools['cuda.home']}/lib64"]
+    libraries = ["-fuse-ld=lld", "-lcudart_static", "-ldl", "-lrt", "-pthread"]
+    done = without_compilers(
+        "env", "-i", tools["clang.bin"] + "++", "main.cu", *cuda, *libraries, cwd=tmp_path
+    )
+    assert done.returncode == 0, done.stderr.decode()
+    assert b".nv_fatbin" in (tmp_path / "a.out").read_bytes()

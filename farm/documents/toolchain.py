@@ -63,12 +63,17 @@ TOOLS: dict[str, Shape[ToolEntry]] = {
 TOOLCHAIN = named(TOOLS)
 
 
+def names_a_source(tool: str, short_form: str) -> bool:
+    """A tool's short form is either its version or its source."""
+    return short_form in SOURCES[tool] or bool(_PATH.search(short_form))
+
+
 def read_want(tool: str, entry: ToolEntry, fill: Callable[[Text], Text] = lambda text: text) -> Want | None:
     """What `entry` asks for, or None if it says `none`. `fill` fills in a text's variables."""
     version, source, sha256 = (text and fill(text) for text in (entry.version, entry.from_, entry.sha256))
     if version and version.lower() == NONE:
         return None
-    if version and (version in SOURCES[tool] or _PATH.search(version)):
+    if version and names_a_source(tool, version):
         version, source = None, version
     if sha256 and not re.fullmatch(r"[0-9a-fA-F]{64}", sha256):
         raise sha256.place.error("`sha256` is not 64 hexadecimal digits", "Paste what sha256sum prints.")

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from farm.documents.toolchain import ToolEntry
+from farm.documents.toolchain import ToolEntry, names_a_source
 from farm.matrix.axes import Speller
 from farm.matrix.keys import Condition, Override, Settings, VerifyEntry
 from farm.toolchains.compatibility import Release
@@ -34,10 +34,12 @@ def merge(layers: Iterable[Settings]) -> Settings:
 
 
 def merge_tools(under: Mapping[str, ToolEntry], over: Mapping[str, ToolEntry]) -> dict[str, ToolEntry]:
-    return {**under, **{tool: _merge_tool(under.get(tool, ToolEntry()), over[tool]) for tool in over}}
+    return {**under, **{tool: _merge_tool(tool, under.get(tool, ToolEntry()), over[tool]) for tool in over}}
 
 
-def _merge_tool(under: ToolEntry, over: ToolEntry) -> ToolEntry:
+def _merge_tool(tool: str, under: ToolEntry, over: ToolEntry) -> ToolEntry:
+    if under.version and over.from_ and names_a_source(tool, under.version):
+        under = dataclasses.replace(under, version=None)
     return ToolEntry(
         version=over.version or under.version,
         from_=over.from_ or under.from_,

@@ -274,3 +274,8 @@ def test_any_file_is_bad_input_or_has_cells_that_bind(plan, document):
     for cell in loaded.cells if loaded else ():
         assert "" not in cell.bind(dict.fromkeys(stand_in_variables(cell.needs), "")).flags
         assert json.dumps(plan_json(loaded))
+
+
+def test_a_later_source_replaces_one_given_in_the_short_form(plan):
+    (cell,) = plan("toolchain: {gcc: /opt/gcc}\noverrides: {toolchain: {gcc: {from: system}}}").cells
+    assert cell.needs.gcc.source == "system"

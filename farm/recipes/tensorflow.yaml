@@ -122,6 +122,13 @@ overrides:
       GCC_HOST_COMPILER_PATH: ${{ gcc.bin }}
       GCC_HOST_COMPILER_PREFIX: ${{ gcc.binutils }}
       TF_NEED_TENSORRT: 0
+  - versions: 2.2 to 2.15
+    with: cuda
+    # The compiler wrapper runs on the node's own Python, and 3.13 has no `pipes`.
+    replace:
+      file: third_party/gpus/crosstool/clang/bin/crosstool_wrapper_driver_is_not_gcc.tpl
+      old: import pipes
+      new: import shlex as pipes
   - versions: 2.2 to 2.17
     with: [cuda, compute_cap]
     env:

@@ -70,7 +70,7 @@ def test_only_variables_that_cells_share_across_leave_the_actions_environment(ce
     ],
 )
 def test_releases_that_run_patchelf_bring_it_and_give_the_wheels_action_a_path(cell, ref, programs, edited):
-    each = cell("tensorflow", ref)
+    each = cell("tensorflow", ref, "toolchain: {cuda: none}", "python: 3.10")
     assert (each.needs.programs, bool(each.edits)) == (programs, edited)
 
 
@@ -88,3 +88,8 @@ def test_hermetic_cuda_gets_clang_and_an_nccl_that_needs_no_lookup(cell, ref):
     assert {"--repo_env=LOCAL_NCCL_PATH=<nccl.home>", "--linkopt=-Wl,--undefined-version"} <= {
         *build(each).flags
     }
+
+
+def test_a_compiler_wrapper_that_imports_pipes_is_given_shlex(cell):
+    assert [edit.new for edit in cell("tensorflow", "v2.15.1").edits] == ["import shlex as pipes"]
+    assert not cell("tensorflow", "v2.16.1").edits

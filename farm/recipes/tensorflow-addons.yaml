@@ -92,7 +92,7 @@ overrides:
   - {versions: 0.6, without: needs, with: cuda, verify: {packages: tensorflow-gpu}}
   - {versions: 0.6, without: [needs, cuda], verify: {packages: tensorflow}}
   - {versions: 0.7 and later, without: needs, verify: {packages: tensorflow}}
-  # These wheels leave typeguard unbounded, and fail at import with a later one.
+  # These wheels leave typeguard unbounded. They import with a later one, but then reject their own defaults.
   - {versions: 0.8 to 0.19, verify: {packages: typeguard<3}}
 
   # TensorFlow's headers are C++17 from 2.10.

@@ -63,6 +63,11 @@ overrides:
       - {name: configure, run: python configure.py}
       # Only repository rules read these, yet --action_env puts each Python's paths in every action's key.
       - {name: share between Pythons, run: sed -i 's/--action_env /--repo_env /' .bazelrc}
+    # TensorFlow's wheel carries its Python's headers. No op includes them, yet each compile would have them as inputs.
+    replace:
+      - file: build_deps/tf_dependency/tf_configure.bzl
+        old: '"-follow", "-type", "f"'
+        new: '"-follow", "-type", "f", "!", "-path", "*/external/local_config_python/*"'
     # A genrule copies TensorFlow's headers and library from these folders, and Bazel sees the copies.
     affects: {FARM_PYTHON: nothing, TF_HEADER_DIR: nothing, TF_SHARED_LIBRARY_DIR: nothing}
 

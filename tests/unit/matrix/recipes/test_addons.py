@@ -1,6 +1,7 @@
 """The recipe's steps run here in a real shell, on stand-ins that behave as Addons' scripts were seen to."""
 
 import argparse
+import json
 import os
 import re
 import subprocess
@@ -70,7 +71,7 @@ def test_tensorflows_rules_get_their_parts_and_are_told_to_compile_the_gpu_kerne
     assert "--@local_config_cuda//:enable_cuda" in build(addons(ref)).flags
     cpu = addons(ref, axes="cuda: none")
     assert not build(cpu).flags
-    assert not cpu.edits
+    assert not [edit for edit in cpu.edits if "cub" in edit.old]
 
 
 def test_every_cap_of_a_fat_binary_reaches_tensorflows_wrapper_and_no_cpu_kernel(addons):
@@ -92,6 +93,14 @@ def test_a_pythons_paths_reach_the_repository_rules_and_no_action(addons, worksp
     workspace.run(found, found.configure)
     assert workspace.read(".bazelrc") == rc.replace("action_env", "repo_env")
     assert addons("v0.23.0").affects["TF_HEADER_DIR"] == Scope()
+
+
+def test_pythons_own_headers_are_left_out_of_those_that_compiles_depend_on(addons, workspace):
+    for name in ("tensorflow/op.h", "external/local_config_python/python_include/Python.h"):
+        workspace.write(f"include/{name}", "")
+    (edit,) = [edit for edit in addons("v0.23.0").edits if edit.path.endswith("tf_configure.bzl")]
+    find = ["find", "include", *json.loads(f"[{edit.new}]")]
+    assert subprocess.check_output(find, cwd=workspace.folder, text=True) == "include/tensorflow/op.h\n"
 
 
 @pytest.mark.parametrize("ref", ["v0.8.3", "v0.19.0"])

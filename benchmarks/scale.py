@@ -15,9 +15,9 @@ from pathlib import Path
 from unittest import mock
 
 from farm.agent.call import DATA, EVENT, FRAME_HEADER, SERIES
-from farm.agent.jobs import EVENT_INTERVAL
+from farm.agent.job.operations import EVENT_INTERVAL
 from farm.cli.main import farm
-from farm.nodes.local import LocalConnection, LocalProcess
+from farm.nodes.transports.local import LocalConnection, LocalProcess
 from tests.parts.conda import DOWNLOADS
 from tests.parts.project import Project
 from tests.parts.workload import Workload

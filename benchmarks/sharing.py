@@ -14,7 +14,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from farm.agent import processes, servers
+from farm.agent.bazel import servers
+from farm.system import processes
 from tests.parts.bazel import bazel_command
 from tests.parts.conda import DOWNLOADS
 from tests.parts.example import build_example

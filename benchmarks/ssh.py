@@ -8,9 +8,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from farm.nodes.fleet import Fleet, NodeSpec
-from farm.nodes.ssh import SshConnection
-from farm.nodes.tunnels import Tunnels
+from farm.config.fleet import Fleet, NodeSpec
+from farm.nodes.transports.ssh.connection import SshConnection
+from farm.nodes.tunnel.tunnels import Tunnels
 from tests.parts.commands import run
 from tests.parts.echo import echo_server, echoes
 from tests.parts.loopback import free_port, wait_until

@@ -15,12 +15,12 @@ from pathlib import Path
 import zstandard
 from google.protobuf import proto
 
-from farm.bazel.execution_log import COMPACT, _entries
 from farm.cache.wire.execution_log_pb2 import ExecLogEntry
 from farm.history.journal import Journal
 from farm.history.records import CellRecord, RunRecord
 from farm.why.compare import compare
 from farm.why.costs import add_costs
+from farm.why.execution_log import COMPACT, _entries
 
 ACTIONS = 30_000
 FLAGS = [f"-Iexternal/library{n}/include" for n in range(150)]

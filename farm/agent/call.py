@@ -6,7 +6,7 @@ import struct
 import sys
 from typing import Any, BinaryIO, Callable, Dict
 
-from farm.agent.files import from_json, to_json
+from farm.system.files import from_json, to_json
 
 Json = Dict[str, Any]
 

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from farm.agent.files import link_or_copy, read_json, sha256, write_json
+from farm.config.fleet import Mirrors
 from farm.errors import BadInput
-from farm.nodes.fleet import Mirrors
+from farm.system.files import link_or_copy, read_json, sha256, write_json
 
 CHECKSUMS = "archive-checksums-v1.json"
 UNFINISHED = (".crdownload", ".download", ".part", ".partial")

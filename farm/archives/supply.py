@@ -8,11 +8,11 @@ So each archive is put in both.
 import functools
 from pathlib import Path
 
+from farm.agent.bazel.versions import REWRITES_SINCE, Version, spell
 from farm.archives.distdirs import arrange
 from farm.archives.mirror import Archive, Mirror
 from farm.archives.rewrites import downloader_config
-from farm.bazel.versions import REWRITES_SINCE, Version, spell
-from farm.nodes.fleet import Mirrors
+from farm.config.fleet import Mirrors
 from farm.nodes.node import Node
 
 
@@ -25,7 +25,9 @@ def supply_archives(node: Node, mirrors: Mirrors, home: Path, bazel_version: Ver
         return options
 
     sizes = {archive.sha256: archive.size for archive in archives}
-    view = node.call("archives.arrange", {"sizes": sizes, "distdirs": arrange(archives), "config": config})
+    view = node.call_untyped(
+        "bazel.archives.arrange", {"sizes": sizes, "distdirs": arrange(archives), "config": config}
+    )
     for archive in archives:
         if archive.sha256 in view["missing"]:
             _send(node, archive)
@@ -41,4 +43,6 @@ def supply_archives(node: Node, mirrors: Mirrors, home: Path, bazel_version: Ver
 def _send(node: Node, archive: Archive) -> None:
     with archive.file.open("rb") as file:
         blocks = iter(functools.partial(file.read, 1 << 20), b"")
-        node.call("archives.receive", {"sha256": archive.sha256, "name": archive.file.name}, upload=blocks)
+        node.call_untyped(
+            "bazel.archives.receive", {"sha256": archive.sha256, "name": archive.file.name}, upload=blocks
+        )

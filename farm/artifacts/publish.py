@@ -4,9 +4,9 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
-from farm.agent.files import sha256
 from farm.errors import FleetError
 from farm.history.records import Artifact, CellRecord
+from farm.system.files import sha256
 
 FORMAT = 1
 RECORD = "record.json"

@@ -18,9 +18,9 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from farm.agent.files import read_json, write_json
 from farm.cache.limits import GIB
 from farm.errors import FleetError
+from farm.system.files import read_json, write_json
 
 SETTINGS = "cache.json"
 STATUS = "cache.status"

@@ -5,11 +5,11 @@ import sys
 import time
 from pathlib import Path
 
-from farm.agent.files import read_json, write_json
 from farm.cache.embedded import SETTINGS, STATUS
 from farm.cache.server import serve
 from farm.cache.settings import Address, Settings
 from farm.errors import FarmError
+from farm.system.files import read_json, write_json
 
 _IDLE_SECONDS = 3600
 

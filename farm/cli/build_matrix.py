@@ -12,12 +12,12 @@ import click
 from farm.cli.options import fleet_option, json_option, only_option
 from farm.cli.progress import Progress
 from farm.cli.results import conclude
+from farm.config.fleet import Fleet
 from farm.history.journal import Journal
 from farm.history.records import RunRecord
 from farm.home import farm_home
-from farm.nodes.fleet import Fleet
-from farm.run.conductor import conduct
 from farm.run.opening import Request, open_run
+from farm.run.run import conduct
 
 
 @click.command()

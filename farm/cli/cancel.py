@@ -7,7 +7,7 @@ from farm.cli.progress import Progress
 from farm.history.journal import Journal
 from farm.home import farm_home
 from farm.run.cancelling import cancel_run
-from farm.run.order import Order
+from farm.run.spec import Order
 
 
 @click.command()

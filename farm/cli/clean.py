@@ -6,15 +6,15 @@ from contextlib import closing
 
 import click
 
+from farm.clean.controller import clean_home
+from farm.clean.nodes import Cleaned, clean
 from farm.cli.options import complete_nodes, fleet_option
-from farm.doctor.cleanup import Cleaned, clean
-from farm.doctor.home_cleanup import clean_home
+from farm.config.fleet import Fleet
 from farm.errors import BadInput, FarmError
 from farm.history.journal import Journal
 from farm.home import farm_home
-from farm.nodes.fleet import Fleet
+from farm.nodes.each import on_each_node
 from farm.nodes.selection import select_nodes
-from farm.nodes.visit import visit
 from farm.units import format_size, parse_duration
 
 DEFAULT_AGE = "7d"
@@ -60,7 +60,7 @@ def command(
             click.echo(f"{journal.home}: {_freed(clean_home(journal, age, dry_run=dry_run), verb)}")
         return
     specs = select_nodes(fleet, ",".join(nodes) or None)
-    outcomes = visit(specs, fleet, lambda node: clean(node, age, dry_run=dry_run))
+    outcomes = on_each_node(specs, fleet, lambda node: clean(node, age, dry_run=dry_run))
 
     total = 0
     local_toolchains: set[str] = set()  # Local nodes may share a store, which must count once.

@@ -10,10 +10,10 @@ from pathlib import Path
 import click
 
 from farm.cli.options import complete_nodes, fleet_option, json_option
+from farm.config.fleet import Fleet
 from farm.doctor.records import Finding, Severity
 from farm.errors import FleetError
 from farm.home import farm_home
-from farm.nodes.fleet import Fleet
 from farm.nodes.selection import fold_names, select_nodes
 
 COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.NOTE: "cyan"}

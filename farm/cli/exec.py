@@ -9,9 +9,9 @@ from collections.abc import Iterable, Sequence
 import click
 
 from farm.cli.options import complete_nodes, fleet_option
+from farm.config.fleet import Fleet
 from farm.errors import BadInput, FarmError
 from farm.nodes.broadcast import Report, broadcast
-from farm.nodes.fleet import Fleet
 from farm.nodes.merging import LineMerger, group
 from farm.nodes.selection import fold_names, select_nodes
 

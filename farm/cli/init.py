@@ -19,9 +19,9 @@ def command(folder: Path) -> None:
     Example:
       cd ~/src/tensorflow && farm init
     """
-    from farm.doctor.project import survey_project
-    from farm.doctor.starter import FLEET, starter_matrix
-    from farm.doctor.workspaces import locate
+    from farm.starter.project import survey_project
+    from farm.starter.templates import FLEET, starter_matrix
+    from farm.starter.workspaces import locate
 
     here = folder.resolve()
     location = locate(here)

@@ -9,8 +9,8 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from farm.history.records import CellRecord, Status
-from farm.run.board import Board
-from farm.run.work import Work
+from farm.run.scheduler.messages import Work
+from farm.run.scheduler.scheduler import Board
 from farm.units import format_duration
 
 STYLES = {Status.PASSED: "green", Status.FAILED: "red", Status.RUNNING: "cyan"}

@@ -10,9 +10,9 @@ import click
 
 from farm.archives.mirror import Mirror, is_archive_name
 from farm.cli.options import fleet_option, json_option
+from farm.config.fleet import Fleet
 from farm.errors import BadInput
 from farm.home import farm_home
-from farm.nodes.fleet import Fleet
 from farm.units import format_size
 
 

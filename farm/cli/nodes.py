@@ -10,13 +10,13 @@ import click
 
 from farm.agent.call import Json
 from farm.cli.options import complete_nodes, fleet_option, json_option
+from farm.config.fleet import Fleet, NodeSpec
 from farm.doctor.status import Status, read_status
 from farm.errors import FarmError
+from farm.nodes.each import on_each_node
 from farm.nodes.facts import Facts
-from farm.nodes.fleet import Fleet, NodeSpec
 from farm.nodes.merging import group
 from farm.nodes.selection import fold_names, select_nodes
-from farm.nodes.visit import visit
 from farm.toolchains.compatibility import release
 from farm.toolchains.store import Installed
 from farm.units import format_size
@@ -39,7 +39,7 @@ def command(fleet: Fleet, nodes: Sequence[str], labels: Sequence[str], as_json: 
       farm nodes 'node[1-4]' --json
     """
     specs = select_nodes(fleet, ",".join(nodes) or None, labels)
-    statuses = visit(specs, fleet, read_status)
+    statuses = on_each_node(specs, fleet, read_status)
     if as_json:
         click.echo(json.dumps({"nodes": [_record(spec, statuses[spec.name]) for spec in specs]}, indent=2))
         return

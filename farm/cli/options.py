@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
-    from farm.nodes.fleet import Fleet
+    from farm.config.fleet import Fleet
 
 config_option = click.option(
     "--config", metavar="FILE", help="The fleet file. Default: $FARM_CONFIG, else ./farm.yaml."
@@ -32,7 +32,7 @@ def fleet_option(command: Callable[..., Any]) -> Callable[..., Any]:
 
 def fleet_of_run(config: str | None, recorded: Path | None) -> "Fleet":
     """A run keeps the fleet file that it began with, wherever the user stands, unless told otherwise."""
-    from farm.nodes.fleet import Fleet
+    from farm.config.fleet import Fleet
 
     context = click.get_current_context()
     chosen = config or context.find_root().params.get("config") or recorded
@@ -50,7 +50,7 @@ def complete_nodes(context: click.Context, _: click.Parameter, typed: str) -> li
 
 
 def _load_fleet(context: click.Context, config: str | None) -> "Fleet":
-    from farm.nodes.fleet_file import load_fleet
+    from farm.config.fleet_file import load_fleet
 
     chosen = config or context.find_root().params.get("config")
     return load_fleet(Path(chosen) if chosen else None)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Self
 
 from farm.cli.results import describe_cell, printable
 from farm.history.records import CellRecord, Status
-from farm.run.board import Board
+from farm.run.scheduler.scheduler import Board
 
 if TYPE_CHECKING:
     from farm.cli.live_table import LiveTable

@@ -12,24 +12,24 @@ from pathlib import Path
 import click
 
 from farm.cli.options import complete_nodes, fleet_option
+from farm.config.fleet import Fleet, NodeSpec
+from farm.config.tools import Toolchain
 from farm.errors import BadInput, FarmError
 from farm.home import farm_home
 from farm.matrix.cell import Cell, GitSource
 from farm.matrix.load import load_plan
+from farm.nodes.each import on_each_node
 from farm.nodes.facts import Facts, measure_facts
-from farm.nodes.fleet import Fleet, NodeSpec
 from farm.nodes.merging import group
 from farm.nodes.node import Node
 from farm.nodes.selection import fold_names, select_nodes
-from farm.nodes.visit import visit
+from farm.preflight.checks import Preflight
+from farm.preflight.problem import Problem
+from farm.preflight.rehearsal import rehearse, unplaceable
 from farm.run.opening import fleet_caps
-from farm.run.preflight.checks import Preflight
-from farm.run.preflight.problem import Problem
-from farm.run.preflight.rehearsal import rehearse, unplaceable
-from farm.run.sources.git import checked_out
-from farm.run.sources.store import VERSION_FILES, SourceStore
+from farm.sources.git import checked_out
+from farm.sources.store import VERSION_FILES, SourceStore
 from farm.toolchains.lookup import Goal
-from farm.toolchains.needs import Toolchain
 from farm.toolchains.provision import Provisioner
 from farm.toolchains.trial import try_toolchain
 from farm.units import format_duration
@@ -94,7 +94,7 @@ def command(
                 return [], refusals
             return _provision(provisioner, node, goals), []
 
-        outcomes = visit(specs, fleet, provision)
+        outcomes = on_each_node(specs, fleet, provision)
     sys.exit(_report(outcomes))
 
 
@@ -143,7 +143,7 @@ def _preview(matrix: Path | None, fleet: Fleet, specs: Sequence[NodeSpec], refre
         return lines or ([] if is_refused else ["nothing to install"]), problems
 
     with rehearse(cells, fleet, farm_home(), refresh=refresh) as rehearsal:
-        outcomes = visit(specs, fleet, preview)
+        outcomes = on_each_node(specs, fleet, preview)
     problems = list(rehearsal.problems)
     if len(answered) == len(fleet.nodes) and not fleet.slurm:
         problems += unplaceable([cell for cell in cells or () if cell.gpu], answered)

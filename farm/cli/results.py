@@ -12,7 +12,7 @@ from typing import NoReturn
 import click
 
 from farm.history.records import Blame, CellRecord, RunRecord, Status
-from farm.run.summary import exit_status, summarize
+from farm.run.results import exit_status, summarize
 from farm.units import format_duration
 
 FAILURES_SHOWN = 10

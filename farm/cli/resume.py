@@ -15,10 +15,10 @@ from farm.cli.results import conclude
 from farm.history.journal import Journal
 from farm.history.records import RunRecord, Status
 from farm.home import farm_home
-from farm.run.conductor import CANCEL_FILE, conduct
 from farm.run.opening import has_work_left, reopen_run
-from farm.run.order import Order
-from farm.run.summary import make_out_folder, write_results
+from farm.run.results import make_out_folder, write_results
+from farm.run.run import CANCEL_FILE, conduct
+from farm.run.spec import Order
 
 
 @click.command()

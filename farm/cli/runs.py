@@ -11,7 +11,7 @@ from farm.cli.results import aligned, echo_lines
 from farm.history.journal import Journal
 from farm.history.records import RunRecord, Status
 from farm.home import farm_home
-from farm.run.summary import summarize
+from farm.run.results import summarize
 from farm.units import format_duration
 
 

@@ -16,8 +16,8 @@ def command(kind: str) -> None:
     Then start matrix.yaml with:
       # yaml-language-server: $schema=matrix.schema.json
     """
+    from farm.config.fleet_file import FLEET
     from farm.matrix.keys import MATRIX_FILE, RECIPE
-    from farm.nodes.fleet_file import FLEET
 
     schema = {"matrix": MATRIX_FILE.schema, "fleet": FLEET.schema, "recipe": RECIPE.schema}[kind]
     header = {"$schema": "http://json-schema.org/draft-07/schema#", "title": f"farm {kind} file"}

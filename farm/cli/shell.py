@@ -9,13 +9,13 @@ from collections.abc import Sequence
 import click
 
 from farm.cli.options import complete_nodes, fleet_option
+from farm.config.fleet import Fleet, NodeSpec
 from farm.errors import BadInput
 from farm.home import farm_home
-from farm.nodes.fleet import Fleet, NodeSpec
 from farm.nodes.node import Node
+from farm.nodes.providers.slurm import allocation
 from farm.nodes.selection import fold_names, select_nodes
 from farm.nodes.shell import attach
-from farm.nodes.slurm import allocation
 
 
 @click.command()
@@ -38,7 +38,7 @@ def command(fleet: Fleet, node: str, argv: Sequence[str], cell: str | None) -> N
 
 def _enter_cell(spec: NodeSpec, fleet: Fleet, cell: str, argv: Sequence[str]) -> int:
     from farm.history.journal import Journal
-    from farm.run.entry import cell_shell
+    from farm.run.shell import cell_shell
 
     with (
         contextlib.closing(Journal(farm_home())) as journal,

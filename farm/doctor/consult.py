@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from farm.archives.rewrites import downloader_config
+from farm.config.fleet import CacheSpec, Fleet, NodeSpec
 from farm.doctor.examine import examine, services
 from farm.doctor.fleet_checks import check_cells, check_rewrites, check_sharing
 from farm.doctor.node_checks import check_node, low_disk
@@ -15,11 +16,10 @@ from farm.doctor.records import Examination, Finding, Severity
 from farm.errors import FarmError
 from farm.matrix.cell import Plan
 from farm.matrix.load import load_plan
+from farm.nodes.each import on_each_node
 from farm.nodes.facts import Facts, measure_facts
-from farm.nodes.fleet import CacheSpec, Fleet, NodeSpec
-from farm.nodes.visit import visit
+from farm.preflight.rehearsal import rehearse
 from farm.run.cache_link import OwnCache
-from farm.run.preflight.rehearsal import rehearse
 
 
 def consult(fleet: Fleet, specs: Sequence[NodeSpec], home: Path, matrix: Path | None) -> list[Finding]:
@@ -27,7 +27,7 @@ def consult(fleet: Fleet, specs: Sequence[NodeSpec], home: Path, matrix: Path | 
     plan = load_plan(matrix, native_caps=lambda: _native_caps(fleet, specs)) if matrix else None
     cells = plan.cells if plan else None
     with rehearse(cells, fleet, home) as rehearsal, _trial_cache(fleet, specs) as embedded:
-        outcomes = visit(specs, fleet, lambda node: examine(node, fleet, rehearsal, embedded))
+        outcomes = on_each_node(specs, fleet, lambda node: examine(node, fleet, rehearsal, embedded))
     examined = [seen for seen in outcomes.values() if isinstance(seen, Examination)]
 
     findings = list(_check_controller(fleet, home))
@@ -66,7 +66,9 @@ def _trial_cache(fleet: Fleet, specs: Sequence[NodeSpec]) -> Iterator[OwnCache |
 
 
 def _native_caps(fleet: Fleet, specs: Sequence[NodeSpec]) -> list[str]:
-    answers = [facts for facts in visit(specs, fleet, measure_facts).values() if isinstance(facts, Facts)]
+    answers = [
+        facts for facts in on_each_node(specs, fleet, measure_facts).values() if isinstance(facts, Facts)
+    ]
     return [gpu.compute_cap for facts in answers for gpu in facts.gpus if gpu.compute_cap]
 
 

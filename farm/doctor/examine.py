@@ -1,13 +1,13 @@
 """Gathers what the checks judge. It installs no tool."""
 
 from farm.agent.call import Json
+from farm.config.fleet import Endpoint, Fleet
 from farm.doctor.records import Disk, Examination, Host, NotInstalled, Readiness
 from farm.errors import FarmError, NodeLost
 from farm.nodes.facts import measure_facts
-from farm.nodes.fleet import Endpoint, Fleet
 from farm.nodes.node import Node
+from farm.preflight.rehearsal import Rehearsal
 from farm.run.cache_link import OwnCache, describe, for_agent
-from farm.run.preflight.rehearsal import Rehearsal
 from farm.toolchains.lookup import Forecast, Goal
 from farm.toolchains.provision import Provisioner
 from farm.toolchains.store import chosen_store, installed
@@ -15,7 +15,7 @@ from farm.toolchains.store import chosen_store, installed
 
 def examine(node: Node, fleet: Fleet, rehearsal: Rehearsal, embedded: OwnCache | None) -> Examination:
     facts = measure_facts(node)
-    host = node.call("checkup.measure", {"store": chosen_store(node)})
+    host = node.call_untyped("host.checkup.measure", {"store": chosen_store(node)})
     forecasts, problems = rehearsal.on(node, facts)
     provisioner = Provisioner(fleet)
     probes = {key: _probe(node, describe(endpoint)) for key, endpoint in services(fleet).items()}
@@ -42,7 +42,7 @@ def services(fleet: Fleet) -> dict[str, Endpoint]:
 
 
 def _probe(node: Node, endpoint: Json) -> Json:
-    return node.call("leases.probe", {"endpoint": endpoint})
+    return node.call_untyped("net.leases.probe", {"endpoint": endpoint})
 
 
 def _probe_tunnel(node: Node, embedded: OwnCache) -> Json:

@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from farm.bazel.versions import REWRITES_SINCE
+from farm.agent.bazel.versions import REWRITES_SINCE
+from farm.config.tools import Toolchain, ToolchainSpec
 from farm.doctor.records import Examination, Finding, Severity
 from farm.matrix.cell import Cell
 from farm.nodes.selection import fold_names
-from farm.run.preflight.rehearsal import unplaceable
+from farm.preflight.rehearsal import unplaceable
 from farm.toolchains.compatibility import release
-from farm.toolchains.needs import Needs, Toolchain
 
 SAME_SYSTEM = "Give the nodes one distribution, with the same updates."
 REMEDIES = {
@@ -24,7 +24,7 @@ SAME_SOURCE = "Take it from nvidia or conda, not from each node's own installati
 
 def check_sharing(fleet: Sequence[Examination]) -> Iterator[Finding]:
     """Compares fingerprints, or where no node has one yet, the systems that they will be taken from."""
-    by_needs: dict[Needs, dict[str, Mapping[str, str]]] = {}
+    by_needs: dict[ToolchainSpec, dict[str, Mapping[str, str]]] = {}
     for seen in fleet:
         for needs, state in seen.toolchains.items():
             if isinstance(state, Toolchain):

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from farm.config.tools import Toolchain, ToolchainSpec, ToolSpec
 from farm.doctor.records import Examination, Finding, NotInstalled, Readiness, Severity
 from farm.errors import FarmError
 from farm.nodes.facts import MEMORY_PER_JOB
 from farm.toolchains.compatibility import newest_gcc, oldest_driver, release
-from farm.toolchains.needs import Needs, Toolchain, Want
 from farm.units import format_duration, format_size
 
 LEAST_DISK = 2 << 30
@@ -167,14 +167,14 @@ def _services(seen: Examination) -> Iterator[Finding]:
         )
 
 
-def _named_gcc(needs: Needs, state: Readiness, seen: Examination) -> str | None:
+def _named_gcc(needs: ToolchainSpec, state: Readiness, seen: Examination) -> str | None:
     if not needs.gcc:
         return None
     is_nodes_own = needs.gcc.source == "system"
     return _version("gcc", needs.gcc, state) or (seen.host.gcc if is_nodes_own else None)
 
 
-def _version(tool: str, want: Want | None, state: Readiness) -> str | None:
+def _version(tool: str, want: ToolSpec | None, state: Readiness) -> str | None:
     if isinstance(state, Toolchain):
         return state.variables.get(f"{tool}.version")
     return want.version if want else None

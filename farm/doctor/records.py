@@ -4,11 +4,11 @@ import enum
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from farm.config.fleet import NodeSpec
+from farm.config.tools import Toolchain, ToolchainSpec
 from farm.errors import FarmError
 from farm.nodes.facts import Facts
-from farm.nodes.fleet import NodeSpec
-from farm.run.preflight.problem import Problem
-from farm.toolchains.needs import Needs, Toolchain
+from farm.preflight.problem import Problem
 
 
 class Severity(enum.StrEnum):
@@ -71,7 +71,7 @@ class Examination:
     facts: Facts
     host: Host
     installed_cuda: tuple[str, ...] = ()
-    toolchains: Mapping[Needs, Readiness] = field(default_factory=dict)
+    toolchains: Mapping[ToolchainSpec, Readiness] = field(default_factory=dict)
     """For the work that could come to this node."""
     problems: Sequence[Problem] = ()
     """What a build would find here before it starts."""

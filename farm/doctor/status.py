@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from farm.config.tools import VARIABLES
 from farm.nodes.facts import Facts, measure_facts
 from farm.nodes.node import Node
-from farm.toolchains.needs import VARIABLES
 from farm.toolchains.store import Installed, installed
 
 TOOLS = frozenset({"bazel", *VARIABLES})
@@ -35,6 +35,6 @@ def read_status(node: Node) -> Status:
         toolchains=tuple(tool for tool in installed(node) if tool.name in TOOLS),
         work=tuple(
             Work(run=job["run"], cell=job["cell"], step=job["step"], started=job["started"])
-            for job in node.call("jobs.current", {})["jobs"]
+            for job in node.call_untyped("job.operations.current", {})["jobs"]
         ),
     )

@@ -14,9 +14,9 @@ from typing import IO, Any
 
 from pydantic import TypeAdapter
 
-from farm.agent.files import is_locked
 from farm.errors import BadInput, FleetError
 from farm.history.records import CellRecord, RunRecord
+from farm.system.files import is_locked
 
 FORMAT = 1
 SCHEMA = f"""

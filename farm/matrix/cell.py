@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from farm.toolchains.needs import Needs
+from farm.config.tools import ToolchainSpec
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,7 +92,7 @@ class Cell:
     """Takes `Toolchain.variables`, which are known only on a node."""
     workspace: str = "."
     """The folder inside the source where Bazel and the steps run."""
-    needs: Needs = field(default_factory=Needs)
+    needs: ToolchainSpec = field(default_factory=ToolchainSpec)
     edits: tuple[Patch | Replacement, ...] = ()
     affects: Mapping[str, Scope] = field(default_factory=dict)
     """By environment variable. One that is not here affects every action."""

@@ -5,11 +5,11 @@ import shlex
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from farm.documents.toolchain import SOURCES
+from farm.config.toolchain_key import SOURCES
+from farm.config.tools import ToolSpec
 from farm.matrix.cell import Build, Cell, GitSource, Patch, Plan, Scope, Step
 from farm.matrix.tools import stand_in_variables
 from farm.redaction import redact_url
-from farm.toolchains.needs import Want
 from farm.units import format_duration
 
 
@@ -96,7 +96,7 @@ def _source(cell: Cell) -> dict[str, str | None]:
     return {"folder": str(cell.source)}
 
 
-def _tools(cell: Cell) -> dict[str, Want]:
+def _tools(cell: Cell) -> dict[str, ToolSpec]:
     return {
         tool: dataclasses.replace(want, source=want.source and redact_url(want.source))
         for tool in SOURCES
@@ -104,7 +104,7 @@ def _tools(cell: Cell) -> dict[str, Want]:
     }
 
 
-def _tool(tool: str, want: Want) -> str:
+def _tool(tool: str, want: ToolSpec) -> str:
     version = want.version or (want.at_least and f"{want.at_least} or newer")
     words = [tool, version, want.source and f"from {want.source}"]
     parts = f" with {', '.join(want.parts)}" if want.parts else ""

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated
 
+from farm.config.toolchain_key import TOOLCHAIN, ToolEntry
 from farm.documents.scalars import VARIABLE_NAME, matching
 from farm.documents.shapes import TEXT, declared, either, list_of, table_of
-from farm.documents.toolchain import TOOLCHAIN, ToolEntry
 from farm.documents.tree import Text
 from farm.matrix.bazel_words import read_flags, read_targets
 from farm.matrix.expand import CONDITION, GRID, Grid

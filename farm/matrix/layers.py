@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from farm.documents.toolchain import ToolEntry, names_a_source
+from farm.config.toolchain_key import ToolEntry, names_a_source
 from farm.matrix.axes import Speller
 from farm.matrix.keys import Condition, Override, Settings, VerifyEntry
 from farm.toolchains.compatibility import Release

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
+from farm.config.tools import ToolchainSpec, ToolSpec
 from farm.documents.encoding import read_text
 from farm.documents.reader import read_yaml
 from farm.documents.suggest import suggest
@@ -14,7 +15,6 @@ from farm.matrix.keys import RECIPE, Recipe, Tested
 from farm.matrix.releases import release_of
 from farm.recipes import built_in
 from farm.toolchains.compatibility import Release, release
-from farm.toolchains.needs import Needs, Want
 
 
 def recipe_path(name: Text) -> Path:
@@ -58,20 +58,20 @@ def _stated_in(folder: Path, recipe: Recipe) -> str:
     return ""
 
 
-def tested_for(recipe: Recipe, version: Release, cuda: Want | None) -> Tested | None:
+def tested_for(recipe: Recipe, version: Release, cuda: ToolSpec | None) -> Tested | None:
     """The release's first row, or a later one if only that has this CUDA's major version."""
     rows = [row for row in recipe.tested if version in row.versions]
     major = release(_version(cuda))[:1]
     return next(iter([row for row in rows if major and release(row.cuda or "")[:1] == major] or rows), None)
 
 
-def default_tools(tested: Tested) -> dict[str, Want]:
+def default_tools(tested: Tested) -> dict[str, ToolSpec]:
     python = ".".join(map(str, tested.python.last)) if tested.python else None
     versions = {"bazel": tested.bazel, "cuda": tested.cuda, "cudnn": tested.cudnn, "python": python}
-    return {tool: Want(version=str(version)) for tool, version in versions.items() if version}
+    return {tool: ToolSpec(version=str(version)) for tool, version in versions.items() if version}
 
 
-def untested_tools(tested: Tested, needs: Needs) -> Iterator[str]:
+def untested_tools(tested: Tested, needs: ToolchainSpec) -> Iterator[str]:
     """A phrase for each tool that is not one that the project tests with."""
     for tool in ("bazel", "cuda", "cudnn"):
         expected, chosen = getattr(tested, tool) or "", _version(getattr(needs, tool))
@@ -82,5 +82,5 @@ def untested_tools(tested: Tested, needs: Needs) -> Iterator[str]:
         yield f"python {tested.python.text}, not {python}"
 
 
-def _version(want: Want | None) -> str:
+def _version(want: ToolSpec | None) -> str:
     return (want.version or "") if want else ""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from farm.config.tools import ToolchainSpec, ToolSpec
 from farm.documents.scalars import BOOLEAN, TIME_LIMIT, parse_labels, parse_s3_url
 from farm.documents.shapes import TEXT
 from farm.documents.tree import Node, Text
@@ -21,7 +22,6 @@ from farm.matrix.releases import NIGHTLY
 from farm.matrix.templates import fill
 from farm.matrix.tools import choose_tools, needs_of, stand_in_variables
 from farm.toolchains.compatibility import Release
-from farm.toolchains.needs import Needs, Want
 
 _S3_URL = TEXT.then(parse_s3_url)
 
@@ -43,14 +43,14 @@ class Matrix:
 
 
 def resolve(
-    matrix: Matrix, cell_id: str, values: Values, inherited: Mapping[str, Want]
+    matrix: Matrix, cell_id: str, values: Values, inherited: Mapping[str, ToolSpec]
 ) -> tuple[Cell, list[str]]:
     """The cell, and warnings about it. `inherited` tools apply where the matrix names none."""
     axes = {f"matrix.{axis}": str(values.get(axis, "")) for axis in matrix.grid.names}
     source = fields.source_of(matrix.file.source or Text(".", matrix.grid.place), axes)
     version, warnings = _release(matrix, source, axes)
 
-    def settle(tested: Tested | None) -> tuple[list[Settings], Settings, Needs]:
+    def settle(tested: Tested | None) -> tuple[list[Settings], Settings, ToolchainSpec]:
         defaults = {**(default_tools(tested) if tested else {}), **inherited}
         applied = _layers_for(matrix, values, axes, version, defaults)
         settings = _without_other_cells_entries(layers.merge(applied), values, matrix.spell)
@@ -108,7 +108,11 @@ def _release(matrix: Matrix, source: Path | GitSource, axes: Mapping[str, str]) 
 
 
 def _layers_for(
-    matrix: Matrix, values: Values, axes: Mapping[str, str], version: Release, defaults: Mapping[str, Want]
+    matrix: Matrix,
+    values: Values,
+    axes: Mapping[str, str],
+    version: Release,
+    defaults: Mapping[str, ToolSpec],
 ) -> list[Settings]:
     """Which tools a cell has is settled first, by the layers that do not themselves depend on that."""
     fitting = [layer for layer in matrix.layers if layers.fits_cell(layer, values, version, matrix.spell)]

@@ -3,8 +3,8 @@
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 
+from farm.config.toolchain_key import SOURCES
 from farm.documents.suggest import suggest
-from farm.documents.toolchain import SOURCES
 from farm.documents.tree import Node, Table, Text
 from farm.errors import BadInput
 from farm.matrix.axes import TOOL_AXES

@@ -5,10 +5,10 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
+from farm.config.tools import VARIABLES
 from farm.documents.suggest import suggest
 from farm.documents.tree import Items, Node, Text
 from farm.matrix.filters import FILTERS
-from farm.toolchains.needs import VARIABLES
 
 TOOL_VARIABLES = tuple(f"{tool}.{name}" for tool, names in VARIABLES.items() for name in names)
 TEMPLATE = re.compile(r"(\$\$\{\{)|\$\{\{([^{}]*)(\}\})?")

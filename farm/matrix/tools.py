@@ -6,18 +6,18 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from farm.config.toolchain_key import PROGRAMS, SOURCES, ToolEntry, read_programs, read_want
+from farm.config.tools import VARIABLES, ToolchainSpec, ToolSpec
 from farm.documents.suggest import suggest
-from farm.documents.toolchain import PROGRAMS, SOURCES, ToolEntry, read_programs, read_want
 from farm.documents.tree import Text
 from farm.matrix.axes import TOOL_AXES
 from farm.matrix.build import bound_texts
 from farm.matrix.expand import Values
 from farm.matrix.keys import Settings
 from farm.matrix.templates import fill, variables_in
-from farm.toolchains.needs import VARIABLES, Needs, Want
 from farm.toolchains.parts import PARTS
 
-Wants = Mapping[str, Want | None]
+Wants = Mapping[str, ToolSpec | None]
 """By tool. None: the matrix says `none`."""
 
 _ANY_VERSION = (None, "conda", "nvidia", "bazelisk")
@@ -25,10 +25,13 @@ _ANY_VERSION = (None, "conda", "nvidia", "bazelisk")
 
 
 def choose_tools(
-    entries: Mapping[str, ToolEntry], values: Values, axes: Mapping[str, str], defaults: Mapping[str, Want]
+    entries: Mapping[str, ToolEntry],
+    values: Values,
+    axes: Mapping[str, str],
+    defaults: Mapping[str, ToolSpec],
 ) -> Wants:
     """An axis wins over `toolchain`, which wins over `defaults`."""
-    wants: dict[str, Want | None] = {
+    wants: dict[str, ToolSpec | None] = {
         tool: read_want(tool, entry, functools.partial(fill, variables=axes))
         for tool, entry in entries.items()
         if tool != PROGRAMS
@@ -40,7 +43,7 @@ def choose_tools(
         if f"matrix.{tool}" in (entries.get(tool, ToolEntry()).version or ""):
             continue  # The entry makes its own version out of the axis.
         chosen = read_want(tool, ToolEntry(version=values[tool]))
-        given = wants.get(tool) or Want()
+        given = wants.get(tool) or ToolSpec()
         wants[tool] = chosen and replace(given, version=chosen.version, source=chosen.source or given.source)
     for tool, default in defaults.items():
         if tool not in wants:
@@ -52,17 +55,17 @@ def choose_tools(
     return wants
 
 
-def needs_of(settings: Settings, wants: Wants, axes: Mapping[str, str]) -> Needs:
+def needs_of(settings: Settings, wants: Wants, axes: Mapping[str, str]) -> ToolchainSpec:
     """To name a tool's variable, or a package, is to ask for that tool."""
     named = {variable.owner for text in bound_texts(settings) for variable in variables_in(text)}
     no_deps = requirements_of(settings.packages_no_deps or (), axes)
     packages = requirements_of(settings.packages or (), axes)
     if packages or no_deps:
         named.add("python")
-    asked = {**dict.fromkeys(named & SOURCES.keys(), Want()), **wants}
+    asked = {**dict.fromkeys(named & SOURCES.keys(), ToolSpec()), **wants}
     tools: dict[str, Any] = {tool: want for tool, want in asked.items() if want}
     programs = (settings.toolchain or {}).get(PROGRAMS, ToolEntry()).parts
-    return Needs(
+    return ToolchainSpec(
         programs=read_programs(fill(text, axes) for text in programs),
         packages=tuple(line for name, line in packages.items() if name not in no_deps),
         packages_no_deps=tuple(no_deps.values()),
@@ -70,7 +73,7 @@ def needs_of(settings: Settings, wants: Wants, axes: Mapping[str, str]) -> Needs
     )
 
 
-def stand_in_variables(needs: Needs) -> dict[str, str]:
+def stand_in_variables(needs: ToolchainSpec) -> dict[str, str]:
     """What `Toolchain.variables` will hold, as far as it is known without a node: `<cuda.home>`, `12.6`."""
     variables: dict[str, str] = {}
     for tool, names in VARIABLES.items():

@@ -6,13 +6,13 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from farm.agent.files import locked, write_text
+from farm.config.fleet import MetricsSpec
 from farm.history.journal import Journal
 from farm.history.records import RunRecord
 from farm.metrics.families import as_text
 from farm.metrics.ledger import open_ledger
 from farm.metrics.pushgateway import Gateway, push
-from farm.nodes.fleet import MetricsSpec
+from farm.system.files import locked, write_text
 
 PATIENCE = 15.0
 

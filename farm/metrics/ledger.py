@@ -15,13 +15,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from farm.agent.files import locked
 from farm.errors import BadInput, FleetError
 from farm.history.journal import Journal
 from farm.history.records import RunRecord
 from farm.metrics import measure
 from farm.metrics.families import Samples, Series
 from farm.metrics.timing import end_of
+from farm.system.files import locked
 
 FORMAT = 1
 SCHEMA = f"""

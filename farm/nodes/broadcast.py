@@ -6,9 +6,9 @@ import threading
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 
+from farm.config.fleet import Fleet, NodeSpec
 from farm.errors import FarmError, FleetError
-from farm.nodes.connection import Process, connect
-from farm.nodes.fleet import Fleet, NodeSpec
+from farm.nodes.transports.transport import Process, connect
 
 LONGEST_LINE = 1 << 20
 """A longer one is split."""

@@ -63,8 +63,8 @@ class Facts:
 def measure_facts(node: Node) -> Facts:
     asked = time.time()
     offsets: list[float] = []
-    reply = node.call(
-        "facts.measure",
+    reply = node.call_untyped(
+        "host.facts.measure",
         {},
         on_event=lambda event: offsets.append(clock_offset(event["clock"], asked, time.time())),
     )

@@ -12,12 +12,12 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from farm.agent.call import DATA, EVENT, REPLY, SERIES, Json
-from farm.agent.files import from_json, to_json
-from farm.agent.streams import read_frames
+from farm.config.fleet import Fleet, NodeSpec
 from farm.errors import BadInput, FleetError, NodeLost
 from farm.home import farm_home
-from farm.nodes.connection import Connection, Process, connect
-from farm.nodes.fleet import Fleet, NodeSpec
+from farm.nodes.transports.transport import Connection, Process, connect
+from farm.system.files import from_json, to_json
+from farm.system.streams import read_frames
 
 AGENT = Path(__file__).parent.parent / "agent"
 REMOTE_ROOT = "~/.cache/farm"

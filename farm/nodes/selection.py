@@ -6,8 +6,8 @@ import math
 import re
 from collections.abc import Collection, Sequence
 
+from farm.config.fleet import Fleet, NodeSpec
 from farm.errors import BadInput
-from farm.nodes.fleet import Fleet, NodeSpec
 
 MAX_NAMES = 100_000
 EXAMPLE = "Write names such as node3, 'node[1-8]', 'gpu*' or 'node[1-8]!node3', separated by commas."

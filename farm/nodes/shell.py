@@ -8,12 +8,12 @@ import subprocess
 import threading
 from collections.abc import Sequence
 
+from farm.config.fleet import Fleet, NodeSpec
 from farm.errors import NodeLost
-from farm.nodes.connection import Process, connect
-from farm.nodes.fleet import Fleet, NodeSpec
-from farm.nodes.quoting import through_login_shell
-from farm.nodes.slurm_step import srun
-from farm.nodes.ssh_settings import LIVENESS, SSH_FAILED, ssh_command
+from farm.nodes.transports.quoting import through_login_shell
+from farm.nodes.transports.slurm import srun
+from farm.nodes.transports.ssh.settings import LIVENESS, SSH_FAILED, ssh_command
+from farm.nodes.transports.transport import Process, connect
 
 LOGIN_SHELL = ("sh", "-c", 'exec "${SHELL:-sh}" -l')
 
@@ -47,7 +47,7 @@ def _on_terminal(spec: NodeSpec, fleet: Fleet, argv: Sequence[str]) -> int:
 
 
 def _on_pipes(spec: NodeSpec, fleet: Fleet, argv: Sequence[str]) -> int:
-    from farm.nodes.ssh import SshConnection
+    from farm.nodes.transports.ssh.connection import SshConnection
 
     with contextlib.closing(SshConnection(spec, fleet.ssh_config)) as connection:
         process = connection.start(argv, on_stderr=lambda block: _write(2, block))

@@ -6,18 +6,18 @@ import time
 from pathlib import Path
 from typing import Any
 
+from farm.agent.bazel.flags import Remote, can_cache, can_lease
+from farm.agent.bazel.versions import parse_version
 from farm.agent.call import Json
 from farm.bazel.events import total_events
-from farm.bazel.flags import Remote, can_cache, can_lease
-from farm.bazel.versions import parse_version
 from farm.history.records import Status
 from farm.nodes.node import Node
+from farm.run.checks.verdict import judge
+from farm.run.checks.verify import deliver
 from farm.run.collect import collect
 from farm.run.context import Context
 from farm.run.job import Job, Role
-from farm.run.verdict import judge
-from farm.run.verify import deliver
-from farm.run.work import Outcome, Stopped, Work
+from farm.run.scheduler.messages import Outcome, Stopped, Work
 
 
 def carry_out(context: Context, work: Work, node: Node, remote: Remote) -> Outcome:
@@ -30,7 +30,7 @@ def carry_out(context: Context, work: Work, node: Node, remote: Remote) -> Outco
     provisioned = time.monotonic()
     context.board.launch(work)
     work.step, work.detail = "source", ""
-    context.outfitter.start(job)
+    context.preparer.start(job)
     steps = {"provision": provisioned - began, "source": time.monotonic() - provisioned}
 
     folder = context.journal.cell_folder(context.run, work.cell.id)
@@ -59,7 +59,7 @@ def _prepare(context: Context, work: Work, node: Node, remote: Remote) -> Job:
             raise Stopped
         work.detail = detail
 
-    job = context.outfitter.prepare(
+    job = context.preparer.prepare(
         node,
         work.cell,
         job=work.job,
@@ -103,12 +103,12 @@ def _follow(work: Work, node: Node, log: Path) -> Json:
         work.backlog, work.stored = status.get("backlog", 0), status.get("stored")
         work.heard, work.detail = time.monotonic(), ""
         if work.stopping and not told_to_stop:
-            node.call("jobs.cancel", {"job": work.job})
+            node.call_untyped("job.operations.cancel", {"job": work.job})
             told_to_stop = True
 
     with log.open("ab", buffering=0) as file:
         request = {"job": work.job, "offset": file.tell()}
-        return node.call("jobs.follow", request, on_event=on_status, on_data=file.write)
+        return node.call_untyped("job.operations.follow", request, on_event=on_status, on_data=file.write)
 
 
 def _findings(context: Context, job: Job, result: Json, steps: dict[str, float]) -> dict[str, Any]:

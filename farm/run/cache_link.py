@@ -6,13 +6,13 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
+from farm.agent.bazel.flags import TLS_FLAGS, Remote
 from farm.agent.call import Json
-from farm.bazel.flags import TLS_FLAGS, Remote
 from farm.cache.embedded import EmbeddedCache
+from farm.config.fleet import Endpoint, Fleet, NodeSpec
 from farm.errors import FleetError
-from farm.nodes.fleet import Endpoint, Fleet, NodeSpec
 from farm.nodes.node import Node
-from farm.nodes.tunnels import Tunnels
+from farm.nodes.tunnel.tunnels import Tunnels
 
 
 def describe(endpoint: Endpoint) -> Json:
@@ -49,7 +49,7 @@ class ExternalCache:
         return None
 
     def reach(self, node: Node) -> Remote:
-        answer = node.call("leases.probe", {"endpoint": for_agent(self._remote)})
+        answer = node.call_untyped("net.leases.probe", {"endpoint": for_agent(self._remote)})
         if not answer["reachable"]:
             remedy = "Check the address in the fleet file, as this node sees it, and that the service runs."
             raise FleetError(

@@ -3,16 +3,16 @@
 import dataclasses
 import time
 
+from farm.config.fleet import Fleet
 from farm.errors import FarmError
 from farm.history.journal import Journal
 from farm.history.records import CellRecord, RunRecord, Status
-from farm.nodes.fleet import Fleet
+from farm.nodes.each import on_each_node
 from farm.nodes.node import Node
-from farm.nodes.visit import visit
 from farm.run.cache_link import link_cache
-from farm.run.conductor import CANCEL_FILE, close
 from farm.run.crew import allocations_of
-from farm.run.ledger import Listener
+from farm.run.run import CANCEL_FILE, close
+from farm.run.scheduler.recorder import Listener
 
 
 def cancel_run(run_id: str, fleet: Fleet, journal: Journal, listener: Listener) -> RunRecord:
@@ -35,9 +35,11 @@ def _stop_jobs(run: RunRecord, fleet: Fleet, listener: Listener) -> None:
         names &= {node.name for node in run.nodes if node.lost or not node.jobs}
 
     def stop(node: Node) -> None:
-        node.call("jobs.stop_run", {"run": run.id})
+        node.call_untyped("job.operations.stop_run", {"run": run.id})
 
-    for name, error in visit([spec for spec in fleet.nodes if spec.name in names], fleet, stop).items():
+    for name, error in on_each_node(
+        [spec for spec in fleet.nodes if spec.name in names], fleet, stop
+    ).items():
         if isinstance(error, FarmError):
             listener.say(f"warning: a build on {name} may still be running: {error.cause}")
 

@@ -5,12 +5,12 @@ import shutil
 from pathlib import Path, PurePosixPath
 
 from farm.agent.call import Json
-from farm.agent.files import sha256
 from farm.errors import FleetError
 from farm.history.records import Artifact
 from farm.nodes.node import Node
-from farm.run.summary import artifact_folder
-from farm.run.work import Work
+from farm.run.results import artifact_folder
+from farm.run.scheduler.messages import Work
+from farm.system.files import sha256
 
 
 def collect(node: Node, work: Work, cell_folder: Path, out: Path) -> tuple[Artifact, ...]:
@@ -38,7 +38,7 @@ def collect(node: Node, work: Work, cell_folder: Path, out: Path) -> tuple[Artif
         with arrived[-1].open("ab") as file:
             file.write(data)
 
-    node.call("jobs.collect", {"job": work.job}, on_event=begin, on_data=append)
+    node.call_untyped("job.operations.collect", {"job": work.job}, on_event=begin, on_data=append)
     return tuple(_describe(path, out) for path in arrived if path.is_relative_to(artifacts))
 
 

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from farm.config.fleet import Fleet
 from farm.history.journal import Journal
-from farm.nodes.fleet import Fleet
-from farm.run.board import Board
 from farm.run.cache_link import CacheLink
-from farm.run.order import Order
-from farm.run.outfit import Outfitter
+from farm.run.prepare import JobPreparer
+from farm.run.scheduler.scheduler import Board
+from farm.run.spec import Order
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,7 +20,7 @@ class Context:
     journal: Journal
     board: Board
     cache: CacheLink
-    outfitter: Outfitter
+    preparer: JobPreparer
     visited: frozenset[str]
     """The nodes on which an earlier controller started jobs."""
     sharers: int

@@ -5,14 +5,14 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from farm.config.fleet import Fleet, NodeSpec
 from farm.errors import NodeLost
-from farm.nodes.fleet import Fleet, NodeSpec
 from farm.run.context import Context
-from farm.run.placement import Traits
+from farm.run.scheduler.placement import Traits
 from farm.run.worker import Worker
 
 if TYPE_CHECKING:
-    from farm.nodes.slurm import Allocations
+    from farm.nodes.providers.slurm import Allocations
 
 LAST_TRY_SECONDS = 15.0
 
@@ -20,7 +20,7 @@ LAST_TRY_SECONDS = 15.0
 def allocations_of(fleet: Fleet, folder: Path) -> "Allocations | None":
     if not fleet.slurm:
         return None
-    from farm.nodes.slurm import Allocations
+    from farm.nodes.providers.slurm import Allocations
 
     return Allocations(fleet, folder)
 

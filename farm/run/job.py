@@ -1,4 +1,4 @@
-"""Turns a cell into the job that `farm.agent.jobs` runs on one node. Pure."""
+"""Turns a cell into the job that `farm.agent.job.operations` runs on one node. Pure."""
 
 import os
 import re
@@ -7,18 +7,18 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from urllib.parse import urlsplit
 
+from farm.agent.bazel import flags
+from farm.agent.bazel.keys import Value, short_hash
+from farm.agent.bazel.rc_overrides import Overrides
+from farm.agent.bazel.salting import SILO_PROPERTY, plan_salting
+from farm.agent.bazel.versions import parse_version
 from farm.agent.call import Json
-from farm.agent.jobs import job_folder
-from farm.agent.keys import Value, short_hash
-from farm.agent.rc_overrides import Overrides
-from farm.bazel import flags
-from farm.bazel.salting import SILO_PROPERTY, plan_salting
-from farm.bazel.versions import parse_version
+from farm.agent.job.operations import job_folder
+from farm.config.tools import Toolchain
 from farm.matrix.cell import Build, Cell, GitSource, Step
 from farm.nodes.node import Node
 from farm.redaction import URL_LOGIN, redact_url, secrets_among
 from farm.run.cache_link import for_agent
-from farm.toolchains.needs import Toolchain
 
 
 class Role(Enum):
@@ -62,8 +62,8 @@ class Job:
             "cell": cell.id,
             "node": lock_name(node),
             "interactive": self.role is Role.SHELL,
-            "runner": node.argv("job_runner.main"),
-            "launcher": node.argv("launcher.main"),
+            "runner": node.argv("job.runner.main"),
+            "launcher": node.argv("bazel.launcher.main"),
             "tree": self.tree,
             "checkout": checkout,
             "workspace": os.path.normpath(f"{checkout}/{cell.workspace}"),

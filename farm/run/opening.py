@@ -8,20 +8,20 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from farm.agent.files import sha256
+from farm.config.fleet import Fleet
 from farm.errors import BadInput, FarmError
 from farm.history.journal import Journal
 from farm.history.lookup import RUNS_SEARCHED
 from farm.history.records import Blame, CellRecord, RunRecord, Status
 from farm.matrix.cell import Cell, Plan
 from farm.matrix.load import load_plan
+from farm.nodes.each import on_each_node
 from farm.nodes.facts import measure_facts
-from farm.nodes.fleet import Fleet
-from farm.nodes.visit import visit
-from farm.run.order import Order
-from farm.run.sources.snapshot import snapshot_cells
-from farm.run.sources.store import SourceStore
-from farm.run.summary import SUMMARY, make_out_folder
+from farm.run.results import SUMMARY, make_out_folder
+from farm.run.spec import Order
+from farm.sources.snapshot import snapshot_cells
+from farm.sources.store import SourceStore
+from farm.system.files import sha256
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -123,7 +123,7 @@ def _lost_artifacts(run: RunRecord, cell: CellRecord) -> bool:
 
 
 def fleet_caps(fleet: Fleet) -> list[str]:
-    measured = visit(fleet.nodes, fleet, measure_facts).values()
+    measured = on_each_node(fleet.nodes, fleet, measure_facts).values()
     reached = [facts for facts in measured if not isinstance(facts, FarmError)]
     if measured and not reached:
         raise next(error for error in measured if isinstance(error, FarmError))

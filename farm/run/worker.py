@@ -5,17 +5,17 @@ import threading
 import time
 import traceback
 
-from farm.bazel.flags import Remote
+from farm.agent.bazel.flags import Remote
+from farm.config.fleet import NodeSpec
 from farm.errors import BadInput, FarmError, FleetError, NodeLost
 from farm.history.records import Blame, Failure, Status
 from farm.nodes.facts import measure_facts
-from farm.nodes.fleet import NodeSpec
 from farm.nodes.node import Node
 from farm.run.attempt import carry_out
+from farm.run.checks.survey import check_on_arrival
 from farm.run.context import Context
 from farm.run.job import lock_name
-from farm.run.preflight.arrival import check_on_arrival
-from farm.run.work import Outcome, Stopped, Work
+from farm.run.scheduler.messages import Outcome, Stopped, Work
 
 RECONNECT_PATIENCE = 30.0
 """How long a cell stays with a node whose connection broke, before it moves to another."""
@@ -68,7 +68,9 @@ class Worker(threading.Thread):
         try:
             if self.left_a_job:
                 followed = self._board.live.get(self.name)
-                node.call("jobs.stop_run", {"run": self._context.run, "keep": followed and followed.job})
+                node.call_untyped(
+                    "job.operations.stop_run", {"run": self._context.run, "keep": followed and followed.job}
+                )
                 self.left_a_job = False
         except FarmError:
             node.close()
@@ -104,7 +106,7 @@ class Worker(threading.Thread):
                     raise
             except (FarmError, OSError) as error:
                 if work.on_node:
-                    node.call("jobs.stop_run", {"run": self._context.run})
+                    node.call_untyped("job.operations.stop_run", {"run": self._context.run})
                 blame = Blame.CODE if isinstance(error, BadInput) else Blame.FLEET
                 cause, fix = str(error).removeprefix(f"{self.name}: "), getattr(error, "remedy", "")
                 return Outcome(status=Status.FAILED, failure=Failure(blame=blame, cause=cause, fix=fix))
@@ -112,5 +114,5 @@ class Worker(threading.Thread):
     def _wait_until_free(self, node: Node) -> None:
         self._board.note(f"{self.name} is busy with another run, and joins this one when it is free.")
         while not self._board.settled.wait(BUSY_INTERVAL):
-            if node.call("jobs.is_free", lock_name(node))["free"]:
+            if node.call_untyped("job.operations.is_free", lock_name(node))["free"]:
                 return

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from farm.agent.call import Json
+from farm.config.tools import ToolchainSpec, ToolSpec
 from farm.errors import BadInput, FleetError
 from farm.toolchains.compatibility import release
 from farm.toolchains.compilers import new_enough
-from farm.toolchains.needs import Needs, Want
 from farm.toolchains.parts import LIBRARIES
 from farm.toolchains.sources.given import is_given
 
@@ -18,11 +18,13 @@ NAMED_SOURCES |= dict.fromkeys((*COMPILERS, "python"), ("conda",))
 NAMED_SOURCES |= dict.fromkeys(TOOLKIT, ("nvidia", "conda"))
 
 
-def wants_of(needs: Needs) -> dict[str, Want]:
+def wants_of(needs: ToolchainSpec) -> dict[str, ToolSpec]:
     """The tools that are asked for, each with its source. Only a gcc that farm is to pick has none."""
-    python = needs.python or (Want() if needs.packages or needs.packages_no_deps or needs.wheels else None)
+    python = needs.python or (
+        ToolSpec() if needs.packages or needs.packages_no_deps or needs.wheels else None
+    )
     asked = {tool: getattr(needs, tool) for tool in ("bazel", *TOOLKIT, *COMPILERS)} | {"python": python}
-    wants: dict[str, Want] = {}
+    wants: dict[str, ToolSpec] = {}
     for tool, want in asked.items():
         if want:
             source = want.source or _default_source(tool, want, wants.get("cuda"))
@@ -37,7 +39,7 @@ def wants_of(needs: Needs) -> dict[str, Want]:
     return wants
 
 
-def is_on_node(want: Want) -> bool:
+def is_on_node(want: ToolSpec) -> bool:
     source = want.source or ""
     return source == "system" or (source.startswith("/") and not is_given(source))
 
@@ -48,7 +50,7 @@ def fits(tool: str, version: str, wanted: str | None) -> bool:
     return release(version)[: len(asked)] == asked
 
 
-def pick(tool: str, want: Want, found: Sequence[Json], node: str) -> Json:
+def pick(tool: str, want: ToolSpec, found: Sequence[Json], node: str) -> Json:
     """The first of the node's own that has the version asked for."""
     for candidate in new_enough(want, found):
         if fits(tool, candidate["version"], want.version):
@@ -70,7 +72,7 @@ def beside(cuda: str | None, found: Mapping[str, Sequence[Json]], tool: str) -> 
     return sorted(found[tool], key=lambda each: {cuda: 0, "": 1}.get(toolkits.get(each.get("root"), ""), 2))
 
 
-def _default_source(tool: str, want: Want, cuda: Want | None) -> str | None:
+def _default_source(tool: str, want: ToolSpec, cuda: ToolSpec | None) -> str | None:
     if tool == "bazel":
         return "bazelisk"
     if tool in LIBRARIES:
@@ -86,7 +88,7 @@ def _check_source(tool: str, source: str) -> None:
     takes_archives = tool in TOOLKIT or (tool == "bazel" and "://" in source)
     if (
         source in NAMED_SOURCES[tool]
-        or is_on_node(Want(source=source))
+        or is_on_node(ToolSpec(source=source))
         or (takes_archives and is_given(source))
     ):
         return

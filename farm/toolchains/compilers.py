@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from farm.agent.call import Json
+from farm.config.tools import ToolSpec
 from farm.errors import BadInput
 from farm.toolchains.compatibility import newest_clang, newest_gcc, release
-from farm.toolchains.needs import Want
 
 NEWEST = {"gcc": newest_gcc, "clang": newest_clang}
 USUAL = {"gcc": 13, "clang": 18}
@@ -14,7 +14,7 @@ LIBSTDCXX = 12
 """The gcc whose C++ library conda's clang gets. What is built with a newer one loads on fewer machines."""
 
 
-def check_bounds(tool: str, want: Want, cuda: str | None) -> None:
+def check_bounds(tool: str, want: ToolSpec, cuda: str | None) -> None:
     """Refuses a lower bound that no compiler can meet. A version that is named may be too new for nvcc."""
     if not want.at_least:
         return
@@ -31,7 +31,7 @@ def check_bounds(tool: str, want: Want, cuda: str | None) -> None:
         )
 
 
-def new_enough(want: Want, found: Sequence[Json]) -> list[Json]:
+def new_enough(want: ToolSpec, found: Sequence[Json]) -> list[Json]:
     return [each for each in found if release(each["version"]) >= release(want.at_least or "")]
 
 
@@ -40,7 +40,7 @@ def accepted_by(tool: str, cuda: str | None, found: Sequence[Json]) -> list[Json
     return [each for each in found if newest is None or release(each["version"])[:1] <= (newest,)]
 
 
-def version_to_install(tool: str, want: Want, cuda: str | None) -> str | None:
+def version_to_install(tool: str, want: ToolSpec, cuda: str | None) -> str | None:
     """None stands for the newest there is, which suits a CUDA that is newer than the tables."""
     if want.version:
         return want.version

@@ -20,9 +20,9 @@ from pathlib import Path
 
 import platformdirs
 
-from farm.agent import files
 from farm.errors import FleetError
 from farm.redaction import redact_url
+from farm.system import files
 from farm.toolchains.bundles import Archive, Bundle, Progress
 from farm.toolchains.together import together
 from farm.units import format_size

@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from farm.agent import files
 from farm.agent.call import Json
+from farm.config.tools import ToolchainSpec
 from farm.errors import NodeLost
+from farm.system import files
 from farm.toolchains.bundles import Archive, Bundle, Order
-from farm.toolchains.needs import Needs
 from farm.toolchains.site import Site
 from farm.toolchains.sources.pip import Pip, as_wheel, constraints_of, project
 
@@ -18,7 +18,7 @@ ALWAYS = ("pip", "setuptools", "wheel")
 LEFT_BY_BUILDS = re.compile(r"/(build|\.git|__pycache__|[^/]+\.egg-info)/")
 
 
-def build_environment(base: Json, needs: Needs, pip: Pip) -> Order:
+def build_environment(base: Json, needs: ToolchainSpec, pip: Pip) -> Order:
     """`base` describes a Python: one in the store, with a `name`, or the node's, with a `digest`."""
     settings = _settings(base)
 
@@ -37,7 +37,13 @@ def build_environment(base: Json, needs: Needs, pip: Pip) -> Order:
 
 @contextlib.contextmanager
 def clean_environment(
-    site: Site, base: Json, lender: Json, needs: Needs, wheels: Sequence[Path], extra: Sequence[str], pip: Pip
+    site: Site,
+    base: Json,
+    lender: Json,
+    needs: ToolchainSpec,
+    wheels: Sequence[Path],
+    extra: Sequence[str],
+    pip: Pip,
 ) -> Iterator[str]:
     """Only `wheels` are installed afresh. What they need stays in the store, and is linked in.
 
@@ -54,16 +60,16 @@ def clean_environment(
     upload = pack(
         [(archive, site.downloads.path(archive)) for archive in _one_per_project([*map(_local, wheels)])], ()
     )
-    made = site.node.call("toolchains.python.make_throwaway", request, upload=upload)
+    made = site.node.call_untyped("toolchains.python.make_throwaway", request, upload=upload)
     try:
         yield made["python"]
     finally:
         with contextlib.suppress(NodeLost):
-            site.node.call("toolchains.python.remove_throwaway", made)
+            site.node.call_untyped("toolchains.python.remove_throwaway", made)
 
 
 def _dependencies(
-    settings: Json, needs: Needs, wheels: Sequence[Path], extra: Sequence[str], pip: Pip
+    settings: Json, needs: ToolchainSpec, wheels: Sequence[Path], extra: Sequence[str], pip: Pip
 ) -> Order | None:
     requirements = [*pip.requirements_of([*needs.wheels, *wheels]), *extra]
     if not (requirements or needs.wheels):

@@ -11,14 +11,14 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from farm.agent.call import Json
+from farm.config.fleet import Mirrors
+from farm.config.tools import ToolchainSpec
 from farm.errors import BadInput, FarmError, FleetError
-from farm.nodes.fleet import Mirrors
 from farm.nodes.node import Node
 from farm.toolchains import choices
 from farm.toolchains.bundles import Archive, Bundle, Order
 from farm.toolchains.downloads import Downloads
 from farm.toolchains.environments import ALWAYS, build_environment
-from farm.toolchains.needs import Needs
 from farm.toolchains.parts import parts_of
 from farm.toolchains.sources.limits import beyond_source
 from farm.toolchains.sources.pip import constraints_of
@@ -31,7 +31,7 @@ T = TypeVar("T")
 class Goal:
     """A toolchain that a node is to have."""
 
-    needs: Needs
+    needs: ToolchainSpec
     workspace: Path | None = None
     """A folder on the controller that may say which Bazel it wants."""
     trial_packages: tuple[str, ...] = ()
@@ -77,7 +77,7 @@ class Lookup:
                 errors.append(error)
         return Forecast(orders=tuple(orders), archives=frozenset(archives), errors=tuple(errors))
 
-    def _environment_on(self, python: Bundle, tools: Tools, needs: Needs) -> Bundle:
+    def _environment_on(self, python: Bundle, tools: Tools, needs: ToolchainSpec) -> Bundle:
         """The Python is not installed yet, but its path is known, and so is what was pinned for it."""
         base = {"name": python.name, "version": python.version}
         base["bin"] = f"{tools.site.path(base)}/bin/python"
@@ -148,5 +148,7 @@ def _check_own_toolkit(tools: Tools) -> None:
 
 def _lacking(node: Node, tool: str, own: Json, parts: Sequence[str]) -> list[str]:
     files = {name: part.files for name, part in parts_of(tool, tuple(parts)).items()}
-    reply = node.call("checkup.lacking_parts", {"tool": tool, "root": own["root"], "parts": files})
+    reply = node.call_untyped(
+        "host.checkup.lacking_parts", {"tool": tool, "root": own["root"], "parts": files}
+    )
     return [f"{name} ({path})" for name, path in sorted(reply["lacking"].items())]

@@ -19,9 +19,9 @@ from typing import IO, Any, cast
 
 import zstandard
 
-from farm.agent.files import to_json
 from farm.agent.toolchains.unpack import BLOCK, BLOCK_HEADER
 from farm.errors import BadInput
+from farm.system.files import to_json
 from farm.toolchains.bundles import Archive
 
 CODECS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ\0": "lzma", b"\x28\xb5\x2f\xfd": "zstandard"}

@@ -7,13 +7,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from farm.agent.call import Json
-from farm.nodes.fleet import Fleet
+from farm.config.fleet import Fleet
+from farm.config.tools import VARIABLES, Toolchain, ToolchainSpec, ToolSpec
 from farm.nodes.node import Node
 from farm.toolchains.bundles import Order, Progress
 from farm.toolchains.compatibility import release
 from farm.toolchains.downloads import Downloads
 from farm.toolchains.environments import build_environment, clean_environment
-from farm.toolchains.needs import VARIABLES, Needs, Toolchain, Want
 from farm.toolchains.together import together
 from farm.toolchains.tools import Tools
 
@@ -31,7 +31,7 @@ class Provisioner:
         self.downloads = Downloads(fleet.mirrors.rewrites, refresh=refresh)
 
     def ensure(
-        self, node: Node, needs: Needs, *, workspace: Path | None = None, progress: Progress = _silent
+        self, node: Node, needs: ToolchainSpec, *, workspace: Path | None = None, progress: Progress = _silent
     ) -> Toolchain:
         """`workspace` is the source folder on the controller, which may say which Bazel it wants."""
         tools = Tools(node, needs, workspace, self._mirrors, self.downloads, progress)
@@ -41,7 +41,7 @@ class Provisioner:
 
         request = {"store": site.store, "pins": site.used, "toolkit": toolkit, "compilers": compilers}
         request |= {"programs": programs, "native_cpu": needs.native_cpu}
-        seen = node.call("toolchains.assemble.assemble", request)
+        seen = node.call_untyped("toolchains.assemble.assemble", request)
 
         described = {part["tool"]: {**part, "home": seen["toolkit"]} for part in toolkit}
         if needs.cuda and needs.cuda.version and len(release(needs.cuda.version)) > 2:
@@ -62,7 +62,7 @@ class Provisioner:
             ],
         )
 
-    def missing(self, node: Node, needs: Needs, *, workspace: Path | None = None) -> list[Order]:
+    def missing(self, node: Node, needs: ToolchainSpec, *, workspace: Path | None = None) -> list[Order]:
         """What `ensure` would install. It downloads and installs nothing."""
         return Tools(node, needs, workspace, self._mirrors, self.downloads, _silent).missing()
 
@@ -70,7 +70,7 @@ class Provisioner:
     def clean_python(
         self,
         node: Node,
-        needs: Needs,
+        needs: ToolchainSpec,
         wheels: Sequence[Path],
         *,
         packages: Sequence[str] = (),
@@ -80,7 +80,7 @@ class Provisioner:
 
         `needs.packages` are not installed for their own sake, but their versions hold.
         """
-        only_python = Needs(python=needs.python or Want())
+        only_python = ToolchainSpec(python=needs.python or ToolSpec())
         tools = Tools(node, only_python, None, self._mirrors, self.downloads, progress)
         base = tools.python()
         pip = tools.pip(base)
@@ -89,7 +89,7 @@ class Provisioner:
             yield python
 
 
-def _env(described: Mapping[str, Json], needs: Needs) -> dict[str, str]:
+def _env(described: Mapping[str, Json], needs: ToolchainSpec) -> dict[str, str]:
     compiler = described.get("clang" if needs.clang and not needs.gcc else "gcc")
     # With no compiler, Bazel's search for one would fail even a build that needs none.
     env = {"CC": compiler["bin"]} if compiler else {"BAZEL_DO_NOT_DETECT_CPP_TOOLCHAIN": "1"}

@@ -32,7 +32,7 @@ class Site:
         self._progress = progress
         self._abandoned = False
         request = {"store": chosen_store(node), "find": find, "programs": programs}
-        self._survey = node.call("toolchains.survey.survey", request)
+        self._survey = node.call_untyped("toolchains.survey.survey", request)
         self.own_programs: Mapping[str, str | None] = self._survey["programs"]
         """Where the node has each of `programs`."""
         self.store: str = self._survey["store"]
@@ -98,7 +98,7 @@ class Site:
         """Downloads what the node lacks. For each other archive, returns the installation that has it."""
         keys = {archive: bundle.key_of(archive) for archive in bundle.archives}
         request = {"store": self.store, "name": bundle.name, "keys": list(keys.values())}
-        found = self.node.call("toolchains.lending.find_lenders", request)["lenders"]
+        found = self.node.call_untyped("toolchains.lending.find_lenders", request)["lenders"]
         lenders = {archive: found[key] for archive, key in keys.items() if key in found}
         self.downloads.fetch_all([a for a in bundle.archives if a not in lenders], order.title, self.progress)
         return lenders
@@ -120,7 +120,7 @@ class Site:
             turn = name_for("turn", [self.node.name, self.store, bundle.tool, bundle.version])
             with self.downloads.lock(turn):
                 upload = self._upload(order, bundle, self._download(order, bundle))
-                return self.node.call("toolchains.install.install", request, upload=upload)
+                return self.node.call_untyped("toolchains.install.install", request, upload=upload)
         except BadInput:  # Once the file at its URL is mended, it must be fetched again.
             self.downloads.unpin(order.key)
             raise

@@ -26,11 +26,14 @@ def chosen_store(node: Node) -> str | None:
 
 
 def installed(node: Node) -> list[Installed]:
-    reply = node.call("toolchains.store.installed", {"store": chosen_store(node)})
+    reply = node.call_untyped("toolchains.store.installed", {"store": chosen_store(node)})
     return [Installed(**entry) for entry in reply["installed"]]
 
 
 def remove_unused(node: Node, older_than_seconds: float, dry_run: bool) -> list[Installed]:
     """Spares what a running process names in its arguments or environment."""
     request = {"store": chosen_store(node), "older_than": older_than_seconds, "dry_run": dry_run}
-    return [Installed(**entry) for entry in node.call("toolchains.store.remove_unused", request)["removed"]]
+    return [
+        Installed(**entry)
+        for entry in node.call_untyped("toolchains.store.remove_unused", request)["removed"]
+    ]

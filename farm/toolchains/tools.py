@@ -3,15 +3,15 @@
 from pathlib import Path
 
 from farm.agent.call import Json
+from farm.config.fleet import Mirrors
+from farm.config.tools import ToolchainSpec, ToolSpec
 from farm.errors import BadInput, FarmError
-from farm.nodes.fleet import Mirrors
 from farm.nodes.node import Node
 from farm.redaction import redact_url
 from farm.toolchains import choices, compilers
 from farm.toolchains.bundles import Order, Progress
 from farm.toolchains.downloads import Downloads
 from farm.toolchains.environments import build_environment
-from farm.toolchains.needs import Needs, Want
 from farm.toolchains.parts import parts_of
 from farm.toolchains.site import Site
 from farm.toolchains.sources import bazelisk, given
@@ -24,7 +24,7 @@ class Tools:
     def __init__(
         self,
         node: Node,
-        needs: Needs,
+        needs: ToolchainSpec,
         workspace: Path | None,
         mirrors: Mirrors,
         downloads: Downloads,
@@ -35,7 +35,7 @@ class Tools:
         self._mirrors = mirrors
         self._bazelisk = bazelisk.settings(workspace)
         find = {t: (w.source or "", w.version) for t, w in self.wants.items() if choices.is_on_node(w)}
-        if not self.wants.get("gcc", Want()).source and not self._has_conda_cuda():
+        if not self.wants.get("gcc", ToolSpec()).source and not self._has_conda_cuda():
             find["gcc"] = ("default", None)
         if "bazel" in find:
             find["bazel"] = (find["bazel"][0], find["bazel"][1] or self._bazelisk.get("USE_BAZEL_VERSION"))
@@ -172,7 +172,7 @@ class Tools:
         return {tool: choice for tool, choice in chosen.items() if choice}
 
     def _choose_compiler(self, tool: str, cuda: str | None) -> Order | Json | None:
-        want, found = self.wants.get(tool, Want()), self.site.found.get(tool, [])
+        want, found = self.wants.get(tool, ToolSpec()), self.site.found.get(tool, [])
         compilers.check_bounds(tool, want, cuda)
         accepted = compilers.accepted_by(tool, cuda, found)
         if choices.is_on_node(want):

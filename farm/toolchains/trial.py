@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from farm.config.tools import Toolchain
 from farm.nodes.facts import Gpu
 from farm.nodes.node import Node
 from farm.toolchains.compatibility import oldest_driver, release, supports_cap
-from farm.toolchains.needs import Toolchain
 
 
 def obstacle(cuda: str, gpus: Sequence[Gpu]) -> str | None:
@@ -35,7 +35,7 @@ def try_toolchain(node: Node, toolchain: Toolchain, gpus: Sequence[Gpu]) -> str:
         "cudnn": cudnn,
         "caps": [] if why_not else sorted({gpu.compute_cap.replace(".", "") for gpu in gpus}),
     }
-    node.call("toolchains.trial.try_toolchain", request)
+    node.call_untyped("toolchains.trial.try_toolchain", request)
     tools = f"CUDA {cuda}{f', cuDNN {cudnn}' if cudnn else ''} and gcc {variables['gcc.version']}"
     ending = f"not run: {why_not}" if why_not else f"it ran on the {gpus[0].name}"
     return f"{tools} compile and link a program ({ending})"

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from farm.bazel.execution_log import Action, File, Inputs
 from farm.history.records import CellRecord
+from farm.why.execution_log import Action, File, Inputs
 
 GENERATED = "bazel-out/"
 

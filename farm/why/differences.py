@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
-from farm.bazel.execution_log import Action, File
 from farm.history.records import CellRecord, Obstacle
 from farm.why import wording
 from farm.why.build import GENERATED, Build, configuration, neutral
+from farm.why.execution_log import Action, File
 
 EXAMPLES = 3
 

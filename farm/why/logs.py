@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from farm.bazel.execution_log import Action, read_actions
+from farm.why.execution_log import Action, read_actions
 
 
 @dataclass(frozen=True)

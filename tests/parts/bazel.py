@@ -6,9 +6,9 @@ import re
 import tempfile
 from pathlib import Path
 
-from farm.nodes.fleet import Fleet, NodeSpec
+from farm.config.fleet import Fleet, NodeSpec
+from farm.config.tools import ToolchainSpec, ToolSpec
 from farm.nodes.node import Node
-from farm.toolchains.needs import Needs, Want
 from farm.toolchains.provision import Provisioner
 from tests.parts.conda import DOWNLOADS
 
@@ -24,7 +24,9 @@ def _toolchain(version):
         spec = NodeSpec(name="local", local=True, root=root, toolchains=str(DOWNLOADS / "toolchains"))
         fleet = Fleet(nodes=(spec,))
         with contextlib.closing(Node.open(spec, fleet)) as node:
-            return Provisioner(fleet).ensure(node, Needs(bazel=Want(version=version, source="conda")))
+            return Provisioner(fleet).ensure(
+                node, ToolchainSpec(bazel=ToolSpec(version=version, source="conda"))
+            )
 
 
 def built_in_modules(version):

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import termios
 
-from farm.agent import processes
+from farm.system import processes
 from tests.parts.loopback import wait_until
 
 FARM = [sys.executable, "-m", "farm"]

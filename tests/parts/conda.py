@@ -9,7 +9,7 @@ from pathlib import Path
 
 import platformdirs
 
-from farm.agent.files import locked
+from farm.system.files import locked
 
 DOWNLOADS = Path(os.environ.get("FARM_TEST_CACHE") or platformdirs.user_cache_path("farm-tests"))
 

@@ -6,7 +6,7 @@ import http.server
 import os
 import subprocess
 
-from farm.agent import processes
+from farm.system import processes
 from tests.parts.loopback import in_thread
 
 

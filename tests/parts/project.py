@@ -8,7 +8,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from farm.agent import files, processes, servers
+from farm.agent.bazel import servers
+from farm.system import files, processes
 
 
 class Project:

@@ -3,13 +3,15 @@
 import subprocess
 from dataclasses import replace
 
-from farm.nodes.fleet import Fleet, Mirrors, NodeSpec
+from farm.config.fleet import Fleet, Mirrors, NodeSpec
+from farm.config.tools import ToolchainSpec, ToolSpec
 from farm.nodes.node import Node
-from farm.toolchains.needs import Needs, Want
 from farm.toolchains.provision import Provisioner
 
-CONDA_BAZEL = Want(version="7.7.1", source="conda")
-CONDA_CUDA = Needs(bazel=CONDA_BAZEL, cuda=Want(version="12.6", source="conda"), cudnn=Want(version="9"))
+CONDA_BAZEL = ToolSpec(version="7.7.1", source="conda")
+CONDA_CUDA = ToolchainSpec(
+    bazel=CONDA_BAZEL, cuda=ToolSpec(version="12.6", source="conda"), cudnn=ToolSpec(version="9")
+)
 
 
 class Workbench:
@@ -21,7 +23,7 @@ class Workbench:
         self.said = []
         spec = NodeSpec(name="bench", local=True, root=str(folder / "root"), toolchains=store and str(store))
         self.node = Node.open(spec, Fleet())
-        self.bazel = Want(source=str(script(folder / "bazel", "echo bazel 7.7.1")))
+        self.bazel = ToolSpec(source=str(script(folder / "bazel", "echo bazel 7.7.1")))
         """One that only tells its version, which saves tests of other tools from installing a JVM."""
 
     @property
@@ -32,7 +34,7 @@ class Workbench:
         self.mirrors = replace(self.mirrors, **mirrors)
 
     def needs(self, **tools):
-        return Needs(**{"bazel": self.bazel, **tools})
+        return ToolchainSpec(**{"bazel": self.bazel, **tools})
 
     def ensure(self, needs=None, workspace=None, **tools):
         needs = needs or self.needs(**tools)

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from farm.config.fleet import Fleet
 from farm.matrix.load import load_plan
-from farm.nodes.fleet import Fleet
 from farm.nodes.node import Node
 from farm.toolchains.provision import Provisioner
 from tests.parts import conda

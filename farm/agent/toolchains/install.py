@@ -6,11 +6,11 @@ import shlex
 import time
 from typing import Callable, Dict
 
-from farm.agent import files
 from farm.agent.call import Call, Json, Refusal
 from farm.agent.toolchains import find, layout, lending, python
 from farm.agent.toolchains.store import Store
 from farm.agent.toolchains.unpack import unpack_upload
+from farm.system import files
 
 TEN_YEARS = 10 * 365 * 86400
 CLANG_CONFIG = """\

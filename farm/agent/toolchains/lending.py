@@ -9,9 +9,9 @@ import os
 import stat
 from typing import Dict, List, Optional, Set, Union
 
-from farm.agent import files
 from farm.agent.call import Call, Json
 from farm.agent.toolchains.store import Store
+from farm.system import files
 
 LEDGER = ".farm-ledger.json"
 FOLDER, LINK = "folder", "link"

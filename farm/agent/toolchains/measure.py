@@ -5,8 +5,8 @@ import os
 import time
 from typing import Dict, List, Optional
 
-from farm.agent import files
 from farm.agent.toolchains import find
+from farm.system import files
 
 COMPILER_PARTS = ["cc1", "cc1plus", "lto1", "as", "ld", "specs", "libstdc++.so", "libstdc++.a", "libgcc.a"]
 BINUTILS = ["as", "ld", "ld.gold", "ld.lld", "ar", "nm", "objcopy", "strip"]

@@ -8,11 +8,11 @@ import re
 import uuid
 from typing import List, Optional
 
-from farm.agent import files
 from farm.agent.call import Call, Json, Refusal
 from farm.agent.toolchains import find
 from farm.agent.toolchains.store import RECORD, Store
 from farm.agent.toolchains.unpack import unpack_upload
+from farm.system import files
 
 DESCRIBE = """
 import json, os, sys, sysconfig

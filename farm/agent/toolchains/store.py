@@ -18,8 +18,8 @@ import stat
 import time
 from typing import Any, Callable, ContextManager, Dict, Iterable, List, Optional, Tuple
 
-from farm.agent import files
 from farm.agent.call import Call, Json, Refusal
+from farm.system import files
 
 FORMAT = "v1"
 RECORD = ".farm.json"

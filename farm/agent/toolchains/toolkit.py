@@ -4,11 +4,11 @@ import os
 import shutil
 from typing import Dict, List
 
-from farm.agent import files
 from farm.agent.call import Json, Refusal
 from farm.agent.toolchains import layout
 from farm.agent.toolchains.measure import Digests
 from farm.agent.toolchains.store import Store, name_for
+from farm.system import files
 
 LAYOUT = 2
 """Raised when the same parts would make a different toolkit. An older one is then left for `farm clean`."""

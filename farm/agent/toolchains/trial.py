@@ -2,10 +2,10 @@
 
 import os
 
-from farm.agent import files
 from farm.agent.call import Call, Json, Refusal
 from farm.agent.toolchains import find
 from farm.agent.toolchains.store import Store, name_for
+from farm.system import files
 
 PROGRAM = r"""
 #include <stdio.h>

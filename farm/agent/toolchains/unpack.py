@@ -8,9 +8,9 @@ import struct
 import tarfile
 from typing import IO, Any, BinaryIO, List, Set, Tuple
 
-from farm.agent import files
 from farm.agent.call import Json, Refusal
 from farm.agent.toolchains import lending
+from farm.system import files
 
 BLOCK_HEADER = struct.Struct(">I")
 BLOCK = 1 << 20

@@ -5,13 +5,13 @@ import os
 import re
 from dataclasses import replace
 
-from farm.agent import files
+from farm.config.tools import ToolSpec
 from farm.errors import BadInput
 from farm.redaction import redact_url
+from farm.system import files
 from farm.toolchains.bundles import Archive, Bundle, Order, Progress
 from farm.toolchains.compatibility import release
 from farm.toolchains.downloads import Downloads, NotFound
-from farm.toolchains.needs import Want
 
 ARCHIVE = re.compile(r"\.(tar|gz|xz|bz2|zst|tgz|txz|tbz2|deb|run|solitairetheme8)$|_linux$")
 
@@ -22,7 +22,7 @@ def is_given(source: str) -> bool:
 
 
 def order(
-    tool: str, want: Want, arch: str, cuda: str | None, downloads: Downloads, progress: Progress
+    tool: str, want: ToolSpec, arch: str, cuda: str | None, downloads: Downloads, progress: Progress
 ) -> Order:
     """`{arch}` in the name stands for the node's architecture, and a path may be a glob."""
     source = (want.source or "").replace("{arch}", arch)

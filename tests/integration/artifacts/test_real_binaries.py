@@ -9,16 +9,16 @@ from pathlib import Path
 import pytest
 
 from farm.artifacts.checks import check_artifacts
-from farm.nodes.fleet import Fleet, NodeSpec
+from farm.config.fleet import Fleet, NodeSpec
+from farm.config.tools import ToolchainSpec, ToolSpec
 from farm.nodes.node import Node
-from farm.toolchains.needs import Needs, Want
 from farm.toolchains.provision import Provisioner
 from tests.parts.binaries import caps_in, has_debug_info
 
-NEEDS = Needs(
-    bazel=Want(version="7.7.1", source="conda"),
-    cuda=Want(version="12.6", source="conda"),
-    cudnn=Want(version="9", source="conda"),
+NEEDS = ToolchainSpec(
+    bazel=ToolSpec(version="7.7.1", source="conda"),
+    cuda=ToolSpec(version="12.6", source="conda"),
+    cudnn=ToolSpec(version="9", source="conda"),
 )
 
 

@@ -2,10 +2,10 @@ import contextlib
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from farm.config.fleet import MetricsSpec
 from farm.history.journal import Journal
 from farm.history.records import Status
 from farm.metrics.export import export_metrics
-from farm.nodes.fleet import MetricsSpec
 from tests.parts.history import cell, run
 from tests.parts.loopback import free_port
 from tests.parts.prometheus import get, pushgateway

@@ -5,7 +5,7 @@ import tarfile
 
 import pytest
 
-from farm.agent import servers
+from farm.agent.bazel import servers
 from tests.parts.bazel import offline_workspace
 from tests.parts.workload import QUICK_JVM
 

@@ -7,8 +7,8 @@ import tarfile
 
 import pytest
 
+from farm.config.tools import ToolSpec
 from farm.errors import BadInput, FleetError
-from farm.toolchains.needs import Want
 from farm.toolchains.sources import bazelisk
 from tests.parts import conda
 from tests.parts.bazel import bazel_command
@@ -71,7 +71,7 @@ def test_the_real_bazelisk_launches_a_real_bazel_from_a_mirror(
     workspace = write_tree(tmp_path / "work", {**WORKSPACE, ".bazelversion": b"7.7.1\n"})
     script(workspace / "tools/bazel", 'touch went-through-bazelisk; exec "$BAZEL_REAL" "$@"')
 
-    toolchain = bench.ensure(bazel=Want(), workspace=workspace)
+    toolchain = bench.ensure(bazel=ToolSpec(), workspace=workspace)
     site.requests.clear()
     options = ["--batch", f"--output_base={tmp_path}/out", "build", "--noenable_bzlmod"]
     run_with(
@@ -95,7 +95,7 @@ def test_a_workspace_chooses_the_version_and_the_mirror_and_the_matrix_overrules
         ".bazeliskrc": f"BAZELISK_BASE_URL={site.url}".encode(),
     }
     workspace = write_tree(tmp_path / "work", settings)
-    for want, version in ((Want(), "6.1.0"), (Want(version="6.x"), "6.5.0")):
+    for want, version in ((ToolSpec(), "6.1.0"), (ToolSpec(version="6.x"), "6.5.0")):
         toolchain = bench.ensure(bazel=want, workspace=workspace)
         assert run_with(toolchain, *toolchain.bazel, cwd=workspace) == f"bazel {version}"
     assert any("no bazelisk" in line for line in bench.said)
@@ -103,7 +103,7 @@ def test_a_workspace_chooses_the_version_and_the_mirror_and_the_matrix_overrules
 
 def test_a_nodes_own_launcher_is_told_the_version_in_builds_too(bench, tmp_path):
     launcher = script(tmp_path / "launcher", "echo bazel ${USE_BAZEL_VERSION:-9.0.0}")
-    toolchain = bench.ensure(bazel=Want(version="6.5.0", source=str(launcher)))
+    toolchain = bench.ensure(bazel=ToolSpec(version="6.5.0", source=str(launcher)))
     assert run_with(toolchain, *toolchain.bazel, cwd=tmp_path) == "bazel 6.5.0"
 
 
@@ -114,12 +114,12 @@ def test_a_changed_bazel_or_bazelisk_is_refused(bench, site):
     add_bazelisk(site, b"#!/bin/sh\n")
     for version, name in (("7.0.0", "bazel-7"), ("7.1.0", "bazelisk-linux")):
         with pytest.raises(FleetError, match=f"{name}.*its checksum is"):
-            bench.ensure(bazel=Want(version=version))
+            bench.ensure(bazel=ToolSpec(version=version))
 
 
 def test_a_failed_default_download_names_conda_and_mirrors(bench):
     with pytest.raises(FleetError) as failure:
-        bench.ensure(bazel=Want())
+        bench.ensure(bazel=ToolSpec())
     assert "from: conda" in failure.value.remedy
     assert "mirrors.bazel" in failure.value.remedy
 
@@ -127,6 +127,6 @@ def test_a_failed_default_download_names_conda_and_mirrors(bench):
 def test_a_binary_at_a_url_tells_its_own_version_and_a_web_page_is_not_remembered(bench, site):
     url = site.put("fork", b"<html>Log in</html>")
     with pytest.raises(BadInput, match="no program"):
-        bench.ensure(bazel=Want(source=url))
+        bench.ensure(bazel=ToolSpec(source=url))
     site.put("fork", b"#!/bin/sh\necho bazel 8.0.0rc2-fork\n")
-    assert bench.ensure(bazel=Want(source=url)).bazel_version == "8.0.0rc2"
+    assert bench.ensure(bazel=ToolSpec(source=url)).bazel_version == "8.0.0rc2"

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from farm.config.tools import ToolSpec
 from farm.doctor.status import read_status
 from farm.errors import BadInput, FarmError
 from farm.toolchains.bundles import Machine
-from farm.toolchains.needs import Want
 from farm.toolchains.sources.conda import Conda
 from farm.toolchains.trial import try_toolchain
 from tests.parts.nvidia import write_tree
@@ -48,7 +48,7 @@ OFFLINE_RULES = {
 
 
 def with_python(version):
-    return replace(CONDA_CUDA, python=Want(version=version))
+    return replace(CONDA_CUDA, python=ToolSpec(version=version))
 
 
 def test_cuda_and_cudnn_make_one_classic_toolkit_that_links_a_program(shared):
@@ -63,7 +63,7 @@ def test_cuda_and_cudnn_make_one_classic_toolkit_that_links_a_program(shared):
 
 
 def test_to_name_gcc_beside_condas_cuda_changes_nothing(shared):
-    assert shared.ensure(replace(CONDA_CUDA, gcc=Want(at_least="12"))) == shared.ensure(CONDA_CUDA)
+    assert shared.ensure(replace(CONDA_CUDA, gcc=ToolSpec(at_least="12"))) == shared.ensure(CONDA_CUDA)
 
 
 def test_the_binutils_that_a_variable_names_are_those_on_path(shared, tmp_path):
@@ -155,4 +155,4 @@ def test_each_era_of_condas_cuda_resolves_to_nvidias_packages_alone(version):
 
 def test_a_version_that_conda_lacks_is_bad_input(shared):
     with pytest.raises(BadInput, match=r"no cuda 9\.2\. It has cuda 12\.0, .*12\.6"):
-        shared.ensure(cuda=Want(version="9.2", source="conda"))
+        shared.ensure(cuda=ToolSpec(version="9.2", source="conda"))

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
+from farm.config.tools import ToolSpec
 from farm.errors import BadInput
-from farm.toolchains.needs import Want
 from tests.parts.nvidia import write_tree
 
-PYTHON = Want(version="3.10")
+PYTHON = ToolSpec(version="3.10")
 
 
 def wheel(folder, name, *requires, value=1, version="1.0", more=None):

@@ -2,8 +2,8 @@ import os
 import shutil
 
 from farm.agent.toolchains import measure
+from farm.config.tools import ToolSpec
 from farm.nodes.node import Node
-from farm.toolchains.needs import Want
 from tests.parts.loopback import wait_until
 from tests.parts.workbench import Workbench, run_with, script
 
@@ -12,7 +12,7 @@ def compiler(folder):
     """A wrapper, with the parts that do the work somewhere else."""
     answers = f'case "$1" in -print-search-dirs) echo "programs: ={folder}/libexec";; *) echo 12.2.0;; esac'
     script(folder / "libexec/cc1plus", "one")
-    return Want(source=str(script(folder / "bin/gcc-12", answers)))
+    return ToolSpec(source=str(script(folder / "bin/gcc-12", answers)))
 
 
 def test_another_compiler_behind_the_same_path_changes_the_fingerprint(bench, tmp_path):

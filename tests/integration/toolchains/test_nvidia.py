@@ -7,15 +7,15 @@ from pathlib import Path
 
 import pytest
 
+from farm.config.tools import ToolSpec
 from farm.errors import BadInput, FleetError
 from farm.toolchains import store
-from farm.toolchains.needs import Want
 from farm.toolchains.trial import try_toolchain
 from tests.parts import nvidia
 from tests.parts.nvidia import TRIPLE, small_cuda, small_cudnn
 from tests.parts.workbench import CONDA_CUDA, script
 
-CUDA = Want(version="12.6")
+CUDA = ToolSpec(version="12.6")
 FORMATS = {
     "runfile": lambda folder: nvidia.runfile(folder / "cuda_12.6.3_560.35.05_linux.run", small_cuda()),
     "local-repo": lambda folder: nvidia.cuda_repository(folder, "12.6", small_cuda()),
@@ -26,7 +26,7 @@ FORMATS = {
 @pytest.fixture
 def bench(bench, site, monkeypatch):
     """Its gcc is named, so that none is fetched on a machine whose own is too new."""
-    gcc = Want(source=str(script(bench.folder / "gcc", "echo 12.2.0")))
+    gcc = ToolSpec(source=str(script(bench.folder / "gcc", "echo 12.2.0")))
     bench.mirror(nvidia=site.url)
     needs = bench.needs
     monkeypatch.setattr(bench, "needs", lambda **tools: needs(**{"gcc": gcc, **tools}))
@@ -55,7 +55,7 @@ def test_a_real_nvcc_from_redistributable_archives_builds_a_program(bench, site,
         patch.delenv("FARM_DOWNLOADS")
         real = shared.ensure(CONDA_CUDA).variables
     nvidia.publish(site.folder, "cuda", "12.6.3", nvidia.real_cuda(real["cuda.home"]))
-    toolchain = bench.ensure(cuda=CUDA, gcc=Want(source=real["gcc.bin"]))
+    toolchain = bench.ensure(cuda=CUDA, gcc=ToolSpec(source=real["gcc.bin"]))
     assert try_toolchain(bench.node, toolchain, ()).startswith("CUDA 12.6 and gcc 13")
 
 
@@ -68,7 +68,7 @@ def test_the_newest_update_is_taken_and_only_the_parts_asked_for(bench, site, li
     fetched = sorted(Path(path).name for path, _ in site.requests if path.endswith(".xz"))
     assert fetched == [f"cuda_{part}-{nvidia.PLATFORM}-12.6.3-archive.tar.xz" for part in ("cudart", "nvcc")]
     assert (
-        home(bench.ensure(cuda=Want(version="12.6", parts=("cublas",)))) / "include/cublas_api.h"
+        home(bench.ensure(cuda=ToolSpec(version="12.6", parts=("cublas",)))) / "include/cublas_api.h"
     ).exists()
 
 
@@ -78,7 +78,10 @@ def test_toolkits_stand_side_by_side_each_with_the_cudnn_built_for_it(bench, sit
         nvidia.publish(
             site.folder, "cudnn", "9.1.0", {"cudnn": small_cudnn("9.1.0", cuda)}, f"cuda{cuda[:2]}"
         )
-    made = {cuda: bench.ensure(cuda=Want(version=cuda), cudnn=Want(version="9")) for cuda in ("11.8", "12.6")}
+    made = {
+        cuda: bench.ensure(cuda=ToolSpec(version=cuda), cudnn=ToolSpec(version="9"))
+        for cuda in ("11.8", "12.6")
+    }
     for cuda, toolchain in made.items():
         assert (home(toolchain) / "lib64/libcudnn.so.9").read_text() == f"for CUDA {cuda}"
         assert (toolchain.variables["cuda.version"], toolchain.variables["cudnn.version"]) == (cuda, "9.1.0")
@@ -90,7 +93,7 @@ def test_a_library_is_linked_under_its_own_soname_and_no_invented_one(bench, sit
     subprocess.run(compile_library, cwd=tmp_path, check=True)
     cupti = {"include/cupti.h": b"", "lib64/libcupti.so.2024.3.2": (tmp_path / "cupti").read_bytes()}
     nvidia.publish(site.folder, "cuda", "12.6.0", {**small_cuda(), "cuda_cupti": cupti})
-    toolkit = home(bench.ensure(cuda=Want(version="12.6", parts=("cupti",))))
+    toolkit = home(bench.ensure(cuda=ToolSpec(version="12.6", parts=("cupti",))))
     names = sorted(path.name for path in toolkit.glob("lib64/libcupti*"))
     assert names == ["libcupti.so", "libcupti.so.12", "libcupti.so.2024.3.2"]
 
@@ -102,7 +105,7 @@ def test_cuda_13_keeps_what_it_split_off_the_compiler_and_nvml_has_its_folder(be
         "cuda_nvml_dev": {"include/nvml.h": b""},
     }
     nvidia.publish(site.folder, "cuda", "13.0.0", {**small_cuda("13.0"), **split})
-    toolkit = home(bench.ensure(cuda=Want(version="13.0", parts=("nvfatbin", "nvml"))))
+    toolkit = home(bench.ensure(cuda=ToolSpec(version="13.0", parts=("nvfatbin", "nvml"))))
     for name in ("include/nvPTXCompiler.h", "include/nvFatbin.h", "nvml/include/nvml.h"):
         assert (toolkit / name).is_file()
 
@@ -116,7 +119,7 @@ def test_a_further_part_is_all_that_is_fetched_and_stored(bench, site, tmp_path)
     first = home(bench.ensure(cuda=CUDA))
     shutil.rmtree(tmp_path / "downloads")
     site.requests.clear()
-    second = bench.ensure(cuda=Want(version="12.6", parts=("cublas",)))
+    second = bench.ensure(cuda=ToolSpec(version="12.6", parts=("cublas",)))
     assert archives_fetched(site) == ["libcublas"]
     assert (home(second) / "lib64/libcudart.so").samefile(first / "lib64/libcudart.so")
     assert_classic(second)
@@ -125,7 +128,7 @@ def test_a_further_part_is_all_that_is_fetched_and_stored(bench, site, tmp_path)
 def test_an_archive_is_sent_again_if_its_files_on_the_node_have_changed(bench, site):
     nvidia.publish(site.folder, "cuda", "12.6.0", small_cuda())
     (home(bench.ensure(cuda=CUDA)) / "include/cuda_runtime.h").write_text("changed")
-    second = home(bench.ensure(cuda=Want(version="12.6", parts=("cublas",))))
+    second = home(bench.ensure(cuda=ToolSpec(version="12.6", parts=("cublas",))))
     assert (second / "include/cuda_runtime.h").read_text() == ""
 
 
@@ -137,7 +140,7 @@ def test_nccl_and_tensorrt_join_the_toolkit(bench, site, tmp_path):
     tensorrt = {"include/NvInfer.h": b"", "include/NvInferVersion.h": macros("NV_TENSORRT_", 7).encode()}
     tensorrt |= {"lib/libnvinfer.so.7.2.3": b"", "lib/libprotobuf.a": b""}
     archive = nvidia.tarball(tmp_path / "TensorRT-7.2.3.tar.gz", "TensorRT-7.2.3", tensorrt)
-    toolchain = bench.ensure(cuda=CUDA, nccl=Want(version="2"), tensorrt=Want(source=str(archive)))
+    toolchain = bench.ensure(cuda=CUDA, nccl=ToolSpec(version="2"), tensorrt=ToolSpec(source=str(archive)))
     assert (toolchain.variables["nccl.version"], toolchain.variables["tensorrt.version"]) == (
         "2.2.3",
         "7.2.3",
@@ -162,20 +165,20 @@ def test_a_truncated_or_tampered_archive_is_refused_and_a_mended_one_then_works(
 def test_a_part_that_the_release_lacks_is_named_before_any_download(bench, site):
     nvidia.publish(site.folder, "cuda", "12.6.0", small_cuda())
     with pytest.raises(BadInput, match="has no cupti"):
-        bench.ensure(cuda=Want(version="12.6", parts=("cupti",)))
+        bench.ensure(cuda=ToolSpec(version="12.6", parts=("cupti",)))
     assert not [path for path, _ in site.requests if path.endswith(".xz")]
 
 
 @pytest.mark.parametrize("version", ["10.1", "11.2", "11.4.1"])
 def test_a_cuda_older_than_the_archives_points_to_the_runfile(bench, version):
     with pytest.raises(BadInput) as refusal:
-        bench.ensure(cuda=Want(version=version))
+        bench.ensure(cuda=ToolSpec(version=version))
     assert "runfile" in refusal.value.remedy
 
 
 @pytest.mark.parametrize("make", FORMATS.values(), ids=FORMATS)
 def test_an_installer_becomes_a_toolkit_without_the_driver_or_the_profilers(bench, site, make):
-    toolchain = bench.ensure(cuda=Want(source=f"{site.url}/{make(site.folder).name}", parts=("cublas",)))
+    toolchain = bench.ensure(cuda=ToolSpec(source=f"{site.url}/{make(site.folder).name}", parts=("cublas",)))
     assert_classic(toolchain)
     assert toolchain.variables["cuda.version"] == "12.6"
     assert not [p for p in bench.store.rglob("*") if p.name.startswith(("ncu", "NVIDIA-Linux", "libcuda.so"))]
@@ -189,12 +192,12 @@ def test_an_installer_that_is_cut_short_or_changed_installs_nothing(bench, site,
     for damaged in (whole[:middle], whole[:middle] + b"tampered" + whole[middle + 8 :]):
         path.write_bytes(damaged)
         with pytest.raises(BadInput, match="damaged or cut short"):
-            bench.ensure(cuda=Want(source=url))
+            bench.ensure(cuda=ToolSpec(source=url))
         with pytest.raises(FleetError, match="its checksum is"):
-            bench.ensure(cuda=Want(source=url, sha256=hashlib.sha256(whole).hexdigest()))
+            bench.ensure(cuda=ToolSpec(source=url, sha256=hashlib.sha256(whole).hexdigest()))
     assert store.installed(bench.node) == []
     path.write_bytes(whole)
-    assert_classic(bench.ensure(cuda=Want(source=url)))
+    assert_classic(bench.ensure(cuda=ToolSpec(source=url)))
 
 
 @pytest.mark.parametrize("compression", ["xz", "zstd", "gzip"])
@@ -208,8 +211,8 @@ def test_cudnn_comes_from_a_runtime_and_a_dev_package_as_their_scripts_would_lin
         tmp_path / "libcudnn8_8.1.0_amd64.deb", {f"usr/lib/{TRIPLE}/libcudnn.so.8.1.0": b"dnn"}
     )
     with pytest.raises(BadInput, match=r"has no cudnn_version\.h"):
-        bench.ensure(cudnn=Want(source=str(runtime)))
-    folder = Path(bench.ensure(cudnn=Want(source=f"{tmp_path}/libcudnn8*.deb")).variables["cudnn.home"])
+        bench.ensure(cudnn=ToolSpec(source=str(runtime)))
+    folder = Path(bench.ensure(cudnn=ToolSpec(source=f"{tmp_path}/libcudnn8*.deb")).variables["cudnn.home"])
     assert (folder / "include/cudnn.h").exists()
     assert (folder / "lib64/libcudnn.so").read_bytes() == b"dnn"
 
@@ -223,28 +226,28 @@ def test_a_repository_with_builds_for_two_cudas_gives_the_one_that_fits(bench, s
     ]
     repository = nvidia.local_repository(tmp_path / "cudnn-local-repo-debian12-9.1.0_1_amd64.deb", packages)
     renamed = shutil.copy(repository, tmp_path / "download (1).deb")
-    toolchain = bench.ensure(cuda=Want(version="11.8"), cudnn=Want(source=str(renamed)))
+    toolchain = bench.ensure(cuda=ToolSpec(version="11.8"), cudnn=ToolSpec(source=str(renamed)))
     assert (home(toolchain) / "lib64/libcudnn.so").read_text() == "for CUDA 11"
 
 
 def test_an_archive_of_another_version_or_a_login_page_is_refused(bench, tmp_path):
     archive = nvidia.tarball(tmp_path / "cudnn.tgz", "cuda", small_cudnn("7.6.5"))
     with pytest.raises(BadInput, match=r"holds cudnn 7\.6\.5, not 8"):
-        bench.ensure(cudnn=Want(version="8", source=str(archive)))
+        bench.ensure(cudnn=ToolSpec(version="8", source=str(archive)))
     archive.write_text("<!DOCTYPE html><title>Log in</title>")
     with pytest.raises(BadInput, match="a web page"):
-        bench.ensure(cudnn=Want(source=str(archive)))
+        bench.ensure(cudnn=ToolSpec(source=str(archive)))
 
 
 def test_an_installed_folder_is_measured_by_its_content_not_its_path(bench, tmp_path):
     files = nvidia.merged(small_cuda())
     first, second = (nvidia.write_tree(tmp_path / name, files) for name in ("first", "second"))
-    before = bench.ensure(cuda=Want(source=str(first)))
+    before = bench.ensure(cuda=ToolSpec(source=str(first)))
     shutil.rmtree(first)
-    assert bench.ensure(cuda=Want(source=str(second))) == before
+    assert bench.ensure(cuda=ToolSpec(source=str(second))) == before
     assert_classic(before)
     (second / "lib64/libcudart.so").write_bytes(b"patched")
-    after = bench.ensure(cuda=Want(source=str(second)))
+    after = bench.ensure(cuda=ToolSpec(source=str(second)))
     assert after.fingerprint != before.fingerprint
     assert home(after) != home(before)
 
@@ -262,7 +265,9 @@ def test_a_distributions_split_layout_is_joined_without_the_systems_other_files(
         f"lib/{TRIPLE}/libcurl.so": b"",
     }
     nvidia.write_tree(usr, {**others, f"{private}/bin/gcc": b"#!/bin/sh", "lib/cuda/include/.keep": b""})
-    toolchain = bench.ensure(cuda=Want(source=f"{usr}/lib/cuda", parts=("cublas",)), cudnn=Want(version="8"))
+    toolchain = bench.ensure(
+        cuda=ToolSpec(source=f"{usr}/lib/cuda", parts=("cublas",)), cudnn=ToolSpec(version="8")
+    )
     assert_classic(toolchain)
     assert "elsewhere" not in (home(toolchain) / "bin/nvcc").read_text()
     assert not {"stdio.h", "libcurl.so", "gcc"} & {path.name for path in home(toolchain).rglob("*")}
@@ -272,7 +277,7 @@ def test_cublas_for_cuda_10_1_is_found_under_10_2(bench, tmp_path):
     components = small_cuda("10.1")
     cublas = components.pop("libcublas")
     root = nvidia.write_tree(tmp_path / "usr/local/cuda-10.1", nvidia.merged(components))
-    want = Want(source=str(root), parts=("cublas",))
+    want = ToolSpec(source=str(root), parts=("cublas",))
     with pytest.raises(FleetError, match=r"lacks cublas \(include/cublas_api.h\)"):
         bench.ensure(cuda=want)
     nvidia.write_tree(tmp_path / "usr/local/cuda-10.2", cublas)
@@ -282,4 +287,4 @@ def test_cublas_for_cuda_10_1_is_found_under_10_2(bench, tmp_path):
 def test_a_folder_with_another_version_says_which_it_has(bench, tmp_path):
     root = nvidia.write_tree(tmp_path / "cuda", nvidia.merged(small_cuda("11.8")))
     with pytest.raises(FleetError, match=r"no cuda 12\.6 in .*, only 11\.8"):
-        bench.ensure(cuda=Want(version="12.6", source=str(root)))
+        bench.ensure(cuda=ToolSpec(version="12.6", source=str(root)))

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
+from farm.config.tools import ToolSpec
 from farm.errors import FleetError
 from farm.nodes.facts import Gpu
-from farm.toolchains.needs import Want
 from farm.toolchains.trial import try_toolchain
 from tests.parts import nvidia
 from tests.parts.commands import farm
@@ -81,7 +81,7 @@ def test_a_node_that_cannot_be_reached_does_not_stop_the_others(tmp_path, site, 
 
 def test_the_trial_is_built_for_the_gpu_and_its_failure_there_is_an_error(bench, site, tools, tmp_path):
     bench.mirror(nvidia=site.url)
-    toolchain = bench.ensure(cuda=Want(version="12.6"), gcc=Want(source=tools["gcc"]))
+    toolchain = bench.ensure(cuda=ToolSpec(version="12.6"), gcc=ToolSpec(source=tools["gcc"]))
     gpu = Gpu(name="H100", compute_cap="9.0", memory=0, driver="560.35.05")
     with pytest.raises(FleetError, match=r"(?s)fails on the GPU.*no kernel image"):
         try_toolchain(bench.node, toolchain, [gpu])

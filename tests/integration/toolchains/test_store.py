@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from farm.config.tools import ToolSpec
 from farm.errors import FleetError
 from farm.toolchains import store
-from farm.toolchains.needs import Want
 from tests.parts import conda, nvidia
 from tests.parts.workbench import Workbench
 
@@ -20,7 +20,7 @@ DAY = 86400
 @pytest.fixture
 def cudnn(site):
     archive = nvidia.tarball(site.folder / "cudnn.tar.xz", "cudnn", nvidia.small_cudnn())
-    return Want(source=f"{site.url}/{archive.name}")
+    return ToolSpec(source=f"{site.url}/{archive.name}")
 
 
 def folder_of(bench, name):
@@ -107,7 +107,7 @@ def test_a_node_with_python_3_6_installs_and_measures(tmp_path, cudnn, monkeypat
     bench = Workbench(tmp_path, tmp_path / "störe")
     bench.node.python = str(python)
     monkeypatch.setenv("LC_ALL", "C")
-    needs = bench.needs(python=Want(version="3.10"), cudnn=cudnn, native_cpu=True)
+    needs = bench.needs(python=ToolSpec(version="3.10"), cudnn=cudnn, native_cpu=True)
     toolchain = bench.ensure(needs)
     with bench.provisioner.clean_python(bench.node, needs, []) as clean:
         prefix = subprocess.check_output([clean, "-c", "import ssl, sys; print(sys.base_prefix)"])

@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from farm.nodes.fleet import Fleet, NodeSpec
+from farm.config.fleet import Fleet, NodeSpec
 from farm.nodes.node import Node
 
 

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from farm.toolchains.needs import Want
+from farm.config.tools import ToolSpec
 from tests.integration.toolchains.test_conda import OFFLINE_RULES
 from tests.parts.commands import FARM
 from tests.parts.nvidia import write_tree
@@ -79,7 +79,7 @@ def test_a_node_with_no_compiler_builds_and_runs_cxx_and_links_cuda(compiler, tm
 
 
 def test_clang_compiles_and_links_cuda_by_itself_with_an_empty_environment(tmp_path):
-    tools = Workbench(tmp_path).ensure(cuda=CONDA_CUDA.cuda, clang=Want(version="18")).variables
+    tools = Workbench(tmp_path).ensure(cuda=CONDA_CUDA.cuda, clang=ToolSpec(version="18")).variables
     (tmp_path / "main.cu").write_bytes(WORKSPACE["kernel.cu"] + b"\nint main() {}")
     cuda = [f"--cuda-path={tools['cuda.home']}", "--cuda-gpu-arch=sm_80", f"-L{tools['cuda.home']}/lib64"]
     libraries = ["-fuse-ld=lld", "-lcudart_static", "-ldl", "-lrt", "-pthread"]

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from farm.agent import job_artifacts
-from farm.agent.job_log import JobLog
+from farm.agent.job import artifacts
+from farm.agent.job.log import JobLog
 
 
 @given(st.sets(st.integers(0, 60)))
@@ -33,7 +33,7 @@ def keep(tmp_path, monkeypatch):
 
     def keep(*patterns, outputs=()):
         named = {f"bazel-out/k8-opt/bin/{name}" for name in outputs}
-        job_artifacts.keep(patterns, named, time.time() + 60, "kept")
+        artifacts.keep(patterns, named, time.time() + 60, "kept")
         return sorted(str(path.relative_to(tmp_path / "kept")) for path in tmp_path.glob("kept/**/*.*"))
 
     return keep
@@ -41,7 +41,7 @@ def keep(tmp_path, monkeypatch):
 
 def test_a_glob_passes_over_what_another_cell_left_in_bazel_bin(keep):
     assert keep("bazel-bin/*.whl", outputs=["ours.whl"]) == ["ours.whl"]
-    with pytest.raises(job_artifacts.NoArtifact):
+    with pytest.raises(artifacts.NoArtifact):
         keep("bazel-bin/*.whl")
 
 

@@ -1,9 +1,9 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from farm.agent.bazelrc import RcFiles, env_settings
-from farm.agent.chosen_tools import measured
-from farm.agent.keys import Value, salts
+from farm.agent.bazel.bazelrc import RcFiles, env_settings
+from farm.agent.bazel.chosen_tools import measured
+from farm.agent.bazel.keys import Value, salts
 
 
 def settings(folder, rc, *flags, **env):

@@ -7,8 +7,8 @@ from farm.archives.distdirs import arrange, likely_names
 from farm.archives.mirror import Mirror
 from farm.archives.rewrites import downloader_config
 from farm.archives.supply import supply_archives
+from farm.config.fleet import Mirrors
 from farm.errors import BadInput
-from farm.nodes.fleet import Mirrors
 
 
 def checksum(data):

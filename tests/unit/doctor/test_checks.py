@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from farm.config.fleet import NodeSpec
+from farm.config.tools import Toolchain, ToolchainSpec, ToolSpec
 from farm.doctor.consult import merge
 from farm.doctor.fleet_checks import check_cells, check_rewrites, check_sharing
 from farm.doctor.node_checks import check_node
@@ -10,8 +12,6 @@ from farm.doctor.records import Disk, Examination, Finding, Host, NotInstalled, 
 from farm.errors import FleetError
 from farm.matrix.cell import Cell
 from farm.nodes.facts import Facts, Gpu
-from farm.nodes.fleet import NodeSpec
-from farm.toolchains.needs import Needs, Toolchain, Want
 
 GIB = 1 << 30
 T4 = Gpu(name="Tesla T4", compute_cap="7.5", memory=16 * GIB, driver="470.82.01")
@@ -31,7 +31,9 @@ def cell(**fields):
 
 
 def test_a_healthy_node_draws_no_finding():
-    needs = Needs(cuda=Want(version="11.8"))  # The node's gcc is too new for it, but farm brings another.
+    needs = ToolchainSpec(
+        cuda=ToolSpec(version="11.8")
+    )  # The node's gcc is too new for it, but farm brings another.
     ready = toolchain({"cuda.version": "11.8.0", "gcc.version": "11.4.0"})
     assert not list(check_node(HEALTHY))
     assert not list(check_node(replace(HEALTHY, toolchains={needs: ready})))
@@ -52,8 +54,12 @@ def test_a_healthy_node_draws_no_finding():
         ({"facts": replace(FACTS, gpus=(), gpu_problem="version mismatch")}, "warning", "version mismatch"),
         ({"facts": replace(FACTS, gpus=(replace(T4, compute_cap=""),))}, "warning", "compute cap"),
         ({"installed_cuda": ("12.6.3",)}, "warning", "470.82.01 is too old"),
-        ({"toolchains": {Needs(): FleetError("no cuda in /x", remedy="Install it.")}}, "error", "no cuda"),
-        ({"toolchains": {Needs(): NotInstalled(titles=("cuda 12.6",))}}, "note", "cuda 12.6"),
+        (
+            {"toolchains": {ToolchainSpec(): FleetError("no cuda in /x", remedy="Install it.")}},
+            "error",
+            "no cuda",
+        ),
+        ({"toolchains": {ToolchainSpec(): NotInstalled(titles=("cuda 12.6",))}}, "note", "cuda 12.6"),
         ({"unreachable": {"cache": "refused"}}, "error", "refused"),
         ({"cache_lacks_leases": True}, "warning", "no leases"),
     ],
@@ -68,13 +74,15 @@ def test_each_trouble_is_named_with_a_remedy(change, severity, words):
 @pytest.mark.parametrize(
     ("gcc", "state"),
     [
-        (Want(source="system"), NotInstalled(titles=())),
-        (Want(version="13"), NotInstalled(titles=())),
-        (Want(source="/opt/gcc"), toolchain({"cuda.version": "11.8.0", "gcc.version": "13.1.0"})),
+        (ToolSpec(source="system"), NotInstalled(titles=())),
+        (ToolSpec(version="13"), NotInstalled(titles=())),
+        (ToolSpec(source="/opt/gcc"), toolchain({"cuda.version": "11.8.0", "gcc.version": "13.1.0"})),
     ],
 )
 def test_a_gcc_that_is_too_new_is_found_installed_or_not(gcc, state):
-    [finding] = check_node(replace(HEALTHY, toolchains={Needs(cuda=Want(version="11.8"), gcc=gcc): state}))
+    [finding] = check_node(
+        replace(HEALTHY, toolchains={ToolchainSpec(cuda=ToolSpec(version="11.8"), gcc=gcc): state})
+    )
     assert (finding.severity, finding.check) == ("error", "gcc")
     assert "`toolchain.gcc` to 11" in finding.remedy
 
@@ -82,7 +90,9 @@ def test_a_gcc_that_is_too_new_is_found_installed_or_not(gcc, state):
 def test_the_measure_that_splits_the_cache_is_named_with_the_odd_node():
     fleet = [
         replace(
-            HEALTHY, spec=NodeSpec(name=f"node{n}"), toolchains={Needs(): toolchain(libc="2.39", gcc=gcc)}
+            HEALTHY,
+            spec=NodeSpec(name=f"node{n}"),
+            toolchains={ToolchainSpec(): toolchain(libc="2.39", gcc=gcc)},
         )
         for n, gcc in enumerate(["13", "12", "12"])
     ]
@@ -105,7 +115,9 @@ def test_cells_that_no_node_can_build_or_run_are_found():
 
 
 def test_a_bazel_too_old_for_rewrites_is_found():
-    cells = [cell(needs=Needs(bazel=Want(version=version))) for version in ("3.1.0", "7.7.1", None)]
+    cells = [
+        cell(needs=ToolchainSpec(bazel=ToolSpec(version=version))) for version in ("3.1.0", "7.7.1", None)
+    ]
     [finding] = check_rewrites(cells)
     assert "3.1.0" in finding.cause
 

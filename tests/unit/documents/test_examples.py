@@ -11,8 +11,8 @@ from click.testing import CliRunner
 from ruamel.yaml import YAML
 
 from farm.cli.schema import command as schema_command
+from farm.config.fleet_file import load_fleet
 from farm.matrix.load import load_plan
-from farm.nodes.fleet_file import load_fleet
 from farm.recipes import built_in
 
 ROOT = Path(__file__).parents[3]

@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from farm.config.tools import ToolchainSpec, ToolSpec
 from farm.errors import BadInput
 from farm.matrix.cell import GitSource, Patch, Replacement, Scope, Step, Verify
 from farm.matrix.describe import plan_json
 from farm.matrix.tools import stand_in_variables
-from farm.toolchains.needs import Needs, Want
 
 
 def test_variables_are_filled_in_after_the_modes_flags(plan):
@@ -110,13 +110,13 @@ def test_axes_give_versions_and_toolchain_gives_sources(plan, folder):
         packages: ["numpy>=1,<2", wheel, Wheel==0.40]
         packages_no_deps: keras
     """).cells
-    assert cell.needs == Needs(
-        bazel=Want(version="7.7.1"),
-        cuda=Want(version="12.6", source="conda", parts=("cublas",)),
-        cudnn=Want(version="9", source=f"{folder}/downloads/cudnn.tar.xz"),
-        nccl=Want(source="/opt/nccl"),
-        gcc=Want(source="system"),
-        python=Want(version="3.10"),
+    assert cell.needs == ToolchainSpec(
+        bazel=ToolSpec(version="7.7.1"),
+        cuda=ToolSpec(version="12.6", source="conda", parts=("cublas",)),
+        cudnn=ToolSpec(version="9", source=f"{folder}/downloads/cudnn.tar.xz"),
+        nccl=ToolSpec(source="/opt/nccl"),
+        gcc=ToolSpec(source="system"),
+        python=ToolSpec(version="3.10"),
         packages=("numpy>=1,<2", "Wheel==0.40"),
         packages_no_deps=("keras",),
     )
@@ -124,12 +124,12 @@ def test_axes_give_versions_and_toolchain_gives_sources(plan, folder):
 
 def test_a_linked_archive_keeps_its_own_name(plan, folder):
     (folder / "cuda.run").symlink_to("blob")
-    assert plan("toolchain: {cuda: cuda.run}").cells[0].needs.cuda == Want(source=f"{folder}/cuda.run")
+    assert plan("toolchain: {cuda: cuda.run}").cells[0].needs.cuda == ToolSpec(source=f"{folder}/cuda.run")
 
 
 def test_a_cell_needs_only_what_it_names(plan):
-    assert plan("matrix: {compute_cap: 8.0}").cells[0].needs == Needs()
-    assert plan("configure: ${{ python.bin }} x.py").cells[0].needs == Needs(python=Want())
+    assert plan("matrix: {compute_cap: 8.0}").cells[0].needs == ToolchainSpec()
+    assert plan("configure: ${{ python.bin }} x.py").cells[0].needs == ToolchainSpec(python=ToolSpec())
 
 
 @pytest.mark.parametrize("text", ["flags: --copt=-march=native", "env: {CC_OPT_FLAGS: -O2 -mcpu=native}"])

@@ -1,7 +1,7 @@
 import pytest
 
+from farm.config.tools import ToolSpec
 from farm.errors import BadInput
-from farm.toolchains.needs import Want
 
 
 @pytest.fixture(autouse=True)
@@ -28,7 +28,7 @@ def test_only_keeps_what_the_chosen_cells_need(plan):
 
 def test_a_cell_without_a_python_takes_that_of_its_wheel(plan):
     cells = plan("needs: {file: base.yaml, only: {mode: opt, python: 3.11}}").cells
-    assert cells[1].needs.python == Want(version="3.11")
+    assert cells[1].needs.python == ToolSpec(version="3.11")
 
 
 def test_a_matrix_needed_twice_is_built_once_and_equal_names_stay_apart(plan, write):

@@ -3,11 +3,11 @@ import stat
 
 import pytest
 
+from farm.config.fleet import MetricsSpec
 from farm.metrics import export
 from farm.metrics.export import export_metrics
 from farm.metrics.families import Family
 from farm.metrics.pushgateway import Gateway, added_up
-from farm.nodes.fleet import MetricsSpec
 from tests.parts.history import cell, run
 
 

@@ -2,9 +2,9 @@ import os
 
 import pytest
 
+from farm.config.tools import ToolchainSpec, ToolSpec
 from farm.errors import BadInput
 from farm.toolchains import choices
-from farm.toolchains.needs import Needs, Want
 from farm.toolchains.parts import parts_of
 from farm.toolchains.sources import bazelisk
 
@@ -20,12 +20,14 @@ from farm.toolchains.sources import bazelisk
     ],
 )
 def test_cudnn_follows_cuda_unless_that_is_an_archive(source, expected):
-    needs = Needs(cuda=Want(version="12.6", source=source), cudnn=Want(version="9"))
+    needs = ToolchainSpec(cuda=ToolSpec(version="12.6", source=source), cudnn=ToolSpec(version="9"))
     assert choices.wants_of(needs)["cudnn"].source == expected
 
 
 def test_a_tool_with_no_version_is_the_nodes_own():
-    wants = choices.wants_of(Needs(cuda=Want(), gcc=Want(version="12.x"), packages=("numpy",)))
+    wants = choices.wants_of(
+        ToolchainSpec(cuda=ToolSpec(), gcc=ToolSpec(version="12.x"), packages=("numpy",))
+    )
     sources = {tool: want.source for tool, want in wants.items()}
     assert sources == {"bazel": "bazelisk", "cuda": "system", "gcc": "conda", "python": "system"}
     assert wants["gcc"].version == "12"
@@ -33,7 +35,7 @@ def test_a_tool_with_no_version_is_the_nodes_own():
 
 def test_a_source_or_a_part_that_a_tool_cannot_have_is_refused():
     with pytest.raises(BadInput, match="python cannot come from there"):
-        choices.wants_of(Needs(python=Want(source="/downloads/python.tar.gz")))
+        choices.wants_of(ToolchainSpec(python=ToolSpec(source="/downloads/python.tar.gz")))
     with pytest.raises(BadInput, match="no part 'cubals'"):
         parts_of("cuda", ("cubals",))
 
@@ -45,7 +47,9 @@ def test_versions_match_by_whole_numbers():
 
 
 def test_farm_picks_a_gcc_with_no_version_and_clang_brings_curand():
-    wants = choices.wants_of(Needs(cuda=Want(version="12.6", parts=("cublas",)), gcc=Want(), clang=Want()))
+    wants = choices.wants_of(
+        ToolchainSpec(cuda=ToolSpec(version="12.6", parts=("cublas",)), gcc=ToolSpec(), clang=ToolSpec())
+    )
     assert (wants["gcc"].source, wants["clang"].source) == (None, "conda")
     assert wants["cuda"].parts == ("cublas", "curand")
 

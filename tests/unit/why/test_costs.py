@@ -1,10 +1,10 @@
 import pytest
 
-from farm.bazel.execution_log import log_flags
 from farm.cache.wire.execution_log_pb2 import SpawnExec
 from farm.why import prices
 from farm.why.compare import obstacles
 from farm.why.costs import add_costs
+from farm.why.execution_log import log_flags
 from tests.parts import history
 
 

@@ -2,9 +2,9 @@ import itertools
 
 import pytest
 
-from farm.bazel.execution_log import Action, Command, File, Inputs
 from farm.why.build import Build
 from farm.why.differences import find_obstacles
+from farm.why.execution_log import Action, Command, File, Inputs
 from tests.parts import history
 
 BIN = "bazel-out/k8-opt/bin/"

@@ -1,10 +1,10 @@
 import pytest
 
+from farm.config.tools import ToolSpec
 from farm.errors import BadInput
 from farm.matrix.recipe import read_recipe
 from farm.matrix.releases import NIGHTLY, parse_releases, release_of
 from farm.recipes import built_in
-from farm.toolchains.needs import Want
 from tests.parts.cells import build
 
 
@@ -63,7 +63,7 @@ def test_the_matrix_wins_over_its_recipe(cell):
     assert (build(mine).env["TF_ENABLE_XLA"], build(mine).targets) == ("0", ("//a",))
     assert [package for package in mine.needs.packages if "numpy" in package] == ["numpy==1.17"]
     assert (mine.needs.cuda.version, mine.needs.cuda.source) == ("10.1", "conda")
-    assert mine.needs.cudnn == Want(source="system")
+    assert mine.needs.cudnn == ToolSpec(source="system")
 
 
 def test_leaving_the_tested_versions_is_a_warning(plan):

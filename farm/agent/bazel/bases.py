@@ -1,0 +1,101 @@
+"""Output bases. The cells of a workspace take turns in one, and so share its server and its downloads.
+
+No salt reaches what Bazel keeps in a base. So before a cell with other values uses it, farm makes Bazel
+forget all that those values could have changed.
+"""
+
+import glob
+import itertools
+import os
+from typing import Callable, Dict, List, NamedTuple
+
+from farm.agent.bazel import repositories, servers
+from farm.agent.bazel.keys import short_hash
+from farm.system import files
+
+STATE_FILE = "farm-1.json"
+LOG_PREFIX = "repositories-"
+
+
+class Setting(NamedTuple):
+    """All that can change what a base holds, behind Bazel's back."""
+
+    salt: str
+    """A hash of the values that actions' outputs may depend on."""
+    values: Dict[str, str]
+    """A hash of every value by its name, also of those that only repository rules may depend on."""
+
+
+class State(NamedTuple):
+    setting: Setting
+    downloads: repositories.Downloads
+    users: List[str]
+    """The folders of the jobs that have built with this setting."""
+
+
+def claim(
+    root: str, family: object, setting: Setting, job: str, bazel: Callable[[str, List[str]], bool]
+) -> str:
+    """A base of this `family` that holds nothing stale for `setting`.
+
+    `job` is the folder of a job that builds there, which keeps the base until it ends, or empty.
+    `bazel` runs a command in a base, and says whether it succeeded.
+    """
+    os.makedirs(os.path.join(root, "bases"), exist_ok=True)
+    with files.locked(os.path.join(root, "bases", "lock")):
+        for number in itertools.count():
+            base = os.path.join(root, "bases", short_hash([family, number]))
+            state = _read_state(base)
+            if state.setting == setting or not state.users:
+                break
+        servers.make_room(base)
+        if not state.users:  # Or one of the logs could still be growing.
+            _read_logs(base, state.downloads)
+        if state.setting != setting:
+            _hand_over(base, state, setting, bazel)
+        users = sorted({*state.users, job} - {""})
+        files.write_json(os.path.join(base, STATE_FILE), State(setting, state.downloads, users))
+    return base
+
+
+def new_log(base: str) -> str:
+    """Where a call is to log its repository rules. The names sort in the order of the calls."""
+    return os.path.join(base, f"{LOG_PREFIX}{len(_logs(base)):06}")
+
+
+def _read_state(base: str) -> State:
+    setting, downloads, users = files.read_json(os.path.join(base, STATE_FILE), [["", {}], {}, []])
+    return State(Setting(*setting), downloads, [job for job in users if _is_alive(job)])
+
+
+def _is_alive(job: str) -> bool:
+    """A person's shell holds no lock, and removes its folder when it ends."""
+    is_shell = os.path.basename(job).startswith("shell-")
+    return os.path.exists(job) if is_shell else files.is_locked(os.path.join(job, "alive.lock"))
+
+
+def _logs(base: str) -> List[str]:
+    return sorted(glob.glob(os.path.join(glob.escape(base), f"{LOG_PREFIX}*")))
+
+
+def _read_logs(base: str, downloads: repositories.Downloads) -> None:
+    for log in _logs(base):
+        try:
+            fetched = repositories.read_log(log)
+        except IndexError:  # Bazel was killed, so what it fetched is not known.
+            fetched = dict.fromkeys(downloads)
+        for name, readers in fetched.items():
+            downloads.pop(name, None)
+            downloads.update({} if readers is None else {name: readers})
+        os.unlink(log)
+
+
+def _hand_over(base: str, state: State, setting: Setting, bazel: Callable[[str, List[str]], bool]) -> None:
+    keeps_outputs = state.setting.salt == setting.salt
+    forget = ["info", "release", "--nokeep_state_after_build"] if keeps_outputs else ["clean"]
+    if servers.server_pid(base) and not bazel(base, forget):
+        servers.stop_server(base)
+    for folder in () if keeps_outputs else ("action_cache", "execroot"):
+        files.remove(os.path.join(base, folder))
+    changed = {name for name, _ in state.setting.values.items() ^ setting.values.items()}
+    repositories.forget_configured(base, state.downloads, changed)

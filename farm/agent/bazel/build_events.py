@@ -1,0 +1,86 @@
+"""Follows a job's Bazel calls through their build event files.
+
+Those files hold Bazel's whole environment and the cache's token, so only a few events ever leave the node.
+"""
+
+import os
+import re
+from typing import Dict, List, Optional, Set
+
+from farm.agent.call import Json
+from farm.system import files
+
+KEPT = ("buildMetrics", "buildToolLogs", "buildFinished")
+READ = ("namedSet", "actionCompleted", "testResult", "structuredCommandLine")
+WANTED = re.compile(rb'\{"id":\{"(%s)"' % "|".join(READ + KEPT).encode())
+AGAINST_THE_CACHE = re.compile(
+    r"remote_(accept_cached|upload_local_results)=(0|f|false|n|no)|remote_cache="
+    r"|modify_execution_info=(.*,)?\^?\.[*+]\$?=\+(no-remote|no-cache|no-remote-cache(-upload)?|local)(,.*)?"
+)
+
+
+class BazelCall:
+    def __init__(self, folder: str, number: int) -> None:
+        launch = files.read_json(os.path.join(folder, f"call-{number}.json"))
+        self.base: str = launch["base"]
+        self.summary: Json = {"key": launch["key"], "events": [], "against_cache": []}
+        self.outputs: Set[str] = set()
+        self._path = os.path.join(folder, f"events-{number}.json")
+        self._offset = 0
+
+    @property
+    def ended(self) -> float:
+        """By the file system's own clock."""
+        return os.stat(self._path).st_ctime if os.path.exists(self._path) else 0
+
+    def read_failures(self) -> Set[str]:
+        """Reads the new events, and returns the targets with an action or a test that failed."""
+        failed = set()
+        if not os.path.exists(self._path):
+            return set()
+        with open(self._path, "rb") as file:
+            file.seek(self._offset)
+            for line in file:
+                if not line.endswith(b"\n"):
+                    break
+                self._offset += len(line)
+                wanted = WANTED.match(line)
+                failed.add(self._take(wanted.group(1).decode(), files.from_json(line)) if wanted else None)
+        return {target for target in failed if target}
+
+    def _take(self, kind: str, event: Json) -> Optional[str]:
+        label: Optional[str] = event["id"][kind].get("label")
+        if kind == "actionCompleted":
+            return None if event.get("action", {}).get("success") else label
+        if kind == "testResult":
+            return None if event.get("testResult", {}).get("status") == "PASSED" else label
+        if kind == "structuredCommandLine":
+            if event["id"][kind].get("commandLineLabel") == "canonical":
+                self.summary["against_cache"] = _against_the_cache(event[kind])
+        elif kind == "namedSet":
+            for output in event.get("namedSetOfFiles", {}).get("files", ()):
+                self.outputs.add("/".join([*output.get("pathPrefix", ()), output["name"]]))
+        else:
+            self.summary["events"].append(event)
+        return None
+
+
+def _against_the_cache(command_line: Json) -> List[str]:
+    """The options that turned the cache off, as Bazel itself settled them from wherever they were set."""
+    sections = (it.get("optionList", {}).get("option", ()) for it in command_line.get("sections", ()))
+    options = (f"{it['optionName']}={it.get('optionValue', '')}" for section in sections for it in section)
+    return [f"--{option}" for option in options if AGAINST_THE_CACHE.fullmatch(option)]
+
+
+class BazelCalls:
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+        self._calls: Dict[int, BazelCall] = {}
+
+    def all(self) -> List[BazelCall]:
+        for name in os.listdir(self._folder):
+            launched = re.fullmatch(r"call-(\d+)\.json", name)
+            if launched and int(launched.group(1)) not in self._calls:
+                number = int(launched.group(1))
+                self._calls[number] = BazelCall(self._folder, number)
+        return [self._calls[number] for number in sorted(self._calls)]

@@ -1,0 +1,1 @@
+"""The node itself: what it has, who holds it, and what farm has left on it."""

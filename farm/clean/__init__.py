@@ -1,0 +1,1 @@
+"""Frees disk space on the nodes and on the controller."""

@@ -1,0 +1,1 @@
+"""The fleet file, inventories and the specs of tools, read into records."""

@@ -1,0 +1,109 @@
+"""What `farm.yaml` says, as records."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from farm.config.tools import ToolchainSpec
+
+
+@dataclass(frozen=True, kw_only=True)
+class NodeSpec:
+    name: str
+    local: bool = False
+    host: str | None = None
+    """The SSH destination, if it is not the name."""
+    user: str | None = None
+    port: int | None = None
+    identity_file: str | None = None
+    root: str | None = None
+    """Where farm keeps its work on the node. Absolute for a local node."""
+    toolchains: str | None = None
+    """The toolchain store on the node."""
+    jobs: int | None = None
+    max_disk: int | None = None
+    """The most bytes that builds leave under `root`."""
+    labels: frozenset[str] = frozenset()
+    slurm_job: str | None = None
+    """The allocation that this node is. `local` and `host` then say where Slurm's commands run."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Endpoint:
+    """A gRPC service that already runs: a cache, or a Remote Execution service."""
+
+    url: str
+    instance: str = ""
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """Secret. A token is here as `authorization: Bearer ...`."""
+    ca_certificate: Path | None = None
+    client_certificate: Path | None = None
+    client_key: Path | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class CacheSpec:
+    endpoint: Endpoint | None = None
+    """Without one the cache is embedded, and the other fields apply."""
+    s3: str | None = None
+    dir: Path | None = None
+    max_size: int | None = None
+    download_hosts: tuple[str, ...] = ()
+    """Hosts that the cache fetches archives from for the nodes. For an endpoint, any entry turns that on."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RemoteExecution:
+    endpoint: Endpoint
+    jobs: int = 200
+    properties: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SlurmSpec:
+    count: int = 1
+    partition: str | None = None
+    account: str | None = None
+    gpus: str | None = None
+    cpus: int | None = None
+    memory: int | None = None
+    time_limit: float | None = None
+    options: tuple[str, ...] = ()
+    """More arguments for sbatch."""
+    login: str | None = None
+    """The SSH host that runs Slurm's commands. Default: this machine."""
+    root: str | None = None
+    jobs: int | None = None
+    labels: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mirrors:
+    conda: str | None = None
+    nvidia: str | None = None
+    bazel: str | None = None
+    pip: str | None = None
+    archives: Path | None = None
+    """A folder of archives for Bazel's repository rules. Default: `archives` in FARM_HOME."""
+    rewrites: Mapping[str, str] = field(default_factory=dict)
+    """URL prefixes, and what to try in their place."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class MetricsSpec:
+    pushgateway: str | None = None
+    textfile: Path | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fleet:
+    file: Path | None = None
+    nodes: tuple[NodeSpec, ...] = (NodeSpec(name="local", local=True),)
+    ssh_config: Path | None = None
+    slurm: SlurmSpec | None = None
+    cache: CacheSpec = CacheSpec()
+    remote_execution: RemoteExecution | None = None
+    mirrors: Mirrors = field(default_factory=Mirrors)
+    metrics: MetricsSpec = MetricsSpec()
+    toolchains: tuple[ToolchainSpec, ...] = ()
+    """What `farm provision` installs when it is given no matrix."""

@@ -1,0 +1,203 @@
+"""Reads `farm.yaml`."""
+
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from farm.config.fleet import (
+    CacheSpec,
+    Fleet,
+    MetricsSpec,
+    Mirrors,
+    NodeSpec,
+    RemoteExecution,
+    SlurmSpec,
+)
+from farm.config.fleet_endpoints import ENDPOINT_KEYS, build_endpoint
+from farm.config.fleet_nodes import HOST, NODES, NodeEntry, build_nodes
+from farm.config.toolchain_key import TOOLS, ToolEntry, read_programs, read_want
+from farm.config.tools import ToolchainSpec
+from farm.documents.reader import read_yaml
+from farm.documents.scalars import (
+    COUNT,
+    LABELS,
+    PATH,
+    SIZE,
+    STRING,
+    TIME_LIMIT,
+    matching,
+    parse_s3_url,
+)
+from farm.documents.shapes import TEXT, list_of, record, table_of
+from farm.documents.tree import Text
+from farm.units import parse_size
+
+
+def load_fleet(path: Path | None) -> Fleet:
+    """The fleet in `path`, else in $FARM_CONFIG, else in ./farm.yaml, else this machine."""
+    if path is None and (chosen := os.environ.get("FARM_CONFIG")):
+        path = Path(chosen).expanduser()
+    if path is None:
+        path = next((file for file in map(Path, ("farm.yaml", "farm.yml")) if os.path.lexists(file)), None)
+    if path is None:
+        return Fleet()
+    return replace(FLEET.read(read_yaml(path), path.name), file=path.absolute())
+
+
+def _fleet(
+    nodes: tuple[NodeEntry, ...] | None = None,
+    inventory: tuple[NodeSpec, ...] | None = None,
+    toolchain: tuple[ToolchainSpec, ...] = (),
+    **settings: Any,
+) -> Fleet:
+    if nodes is None and inventory is None and "slurm" not in settings:
+        return Fleet(toolchains=toolchain, **settings)
+    specs = build_nodes(nodes or (), inventory or ())
+    if not specs and "slurm" not in settings:
+        raise ValueError("the fleet has no nodes; add one, or remove `nodes` to build on this machine")
+    return Fleet(nodes=specs, toolchains=toolchain, **settings)
+
+
+def _inventory(file: Text, groups: tuple[Text, ...] = ()) -> tuple[NodeSpec, ...]:
+    from farm.config.inventory import read_inventory
+
+    return read_inventory(file.place.path(file), groups)
+
+
+def _cache(**keys: Any) -> CacheSpec:
+    endpoint = {key: keys.pop(key) for key in ENDPOINT_KEYS if key in keys}
+    if not endpoint:
+        return CacheSpec(**keys)
+    if "url" not in endpoint:
+        raise ValueError(f"`{next(iter(endpoint))}` is for a cache that already runs, so it needs `url`")
+    if embedded := sorted(keys.keys() - {"download_hosts"}):
+        raise ValueError(f"`{embedded[0]}` is for the embedded cache, which `url` replaces; keep one of them")
+    return CacheSpec(endpoint=build_endpoint(**endpoint), **keys)
+
+
+def _remote_execution(**keys: Any) -> RemoteExecution:
+    endpoint = build_endpoint(**{key: keys.pop(key) for key in ENDPOINT_KEYS if key in keys})
+    if not endpoint.url.startswith("grpc"):
+        raise ValueError("Remote Execution needs a grpc:// or grpcs:// URL")
+    return RemoteExecution(endpoint=endpoint, **keys)
+
+
+def _needs(
+    packages: tuple[str, ...] = (),
+    packages_no_deps: tuple[str, ...] = (),
+    programs: ToolEntry | None = None,
+    **tools: ToolEntry,
+) -> ToolchainSpec:
+    wants: dict[str, Any] = {tool: want for tool, entry in tools.items() if (want := read_want(tool, entry))}
+    listed = read_programs(programs.parts if programs else ())
+    return ToolchainSpec(programs=listed, packages=packages, packages_no_deps=packages_no_deps, **wants)
+
+
+def _mirror(typed: Text) -> str:
+    return str(typed) if "://" in typed else typed.place.path(typed).as_uri()
+
+
+def _slurm_memory(typed: Text) -> int:
+    if re.fullmatch(r"[0-9]+", typed):
+        raise ValueError("it needs a unit, as in 64GiB")
+    return parse_size(typed)
+
+
+_STRINGS = list_of(STRING)
+_STRING_TABLE = table_of(STRING).then(lambda table: {str(key): value for key, value in table.items()})
+_MIRROR = TEXT.then(_mirror)
+
+_INVENTORY = record(
+    _inventory,
+    {
+        "file": TEXT.about("An Ansible inventory, in INI or YAML."),
+        "groups": list_of(TEXT).about("Use only the hosts of these groups."),
+    },
+    required=["file"],
+    short="file",
+)
+_SLURM = record(
+    SlurmSpec,
+    {
+        "count": COUNT.about("How many allocations to ask for."),
+        "partition": STRING.about("sbatch's --partition."),
+        "account": STRING.about("sbatch's --account."),
+        "gpus": STRING.about("GPUs for each allocation, such as 1 or a100:2."),
+        "cpus": COUNT.about("Cores for each allocation."),
+        "memory": TEXT.then(_slurm_memory).about("Memory for each allocation, such as 64GiB."),
+        "time_limit": TIME_LIMIT.about("Such as 8h."),
+        "options": _STRINGS.about("More arguments for sbatch."),
+        "login": HOST.about("The SSH host that runs Slurm's commands. Default: this machine."),
+        "root": STRING.about("Where farm keeps its work on an allocated node."),
+        "jobs": COUNT.about("How many actions each allocation runs at once."),
+        "labels": LABELS.about("Labels for every allocation."),
+    },
+)
+_CACHE = record(
+    _cache,
+    {
+        "s3": TEXT.then(parse_s3_url).about("s3://BUCKET/PREFIX behind the embedded cache."),
+        "dir": PATH.about("The embedded cache's folder."),
+        "max_size": SIZE.about("The most that the folder may hold, such as 100GiB."),
+        **ENDPOINT_KEYS,
+        "download_hosts": _STRINGS.about("Hosts that the cache fetches archives from for the nodes."),
+    },
+)
+_REMOTE_EXECUTION = record(
+    _remote_execution,
+    {
+        **ENDPOINT_KEYS,
+        "jobs": COUNT.about("How many actions each cell sends at once."),
+        "properties": _STRING_TABLE.about("Platform properties, such as container-image."),
+    },
+    required=["url"],
+    short="url",
+)
+_MIRRORS = record(
+    Mirrors,
+    {
+        "conda": _MIRROR.about("In place of conda-forge."),
+        "nvidia": _MIRROR.about("In place of NVIDIA's download site."),
+        "bazel": _MIRROR.about("In place of Bazel's releases."),
+        "pip": _MIRROR.about("In place of PyPI."),
+        "archives": PATH.about("A folder of archives for Bazel's repository rules."),
+        "rewrites": _STRING_TABLE.about("URL prefixes, and what to try in their place."),
+    },
+)
+_METRICS = record(
+    MetricsSpec,
+    {
+        "pushgateway": matching(r"https?://\S+", "an http:// or https:// URL")
+        .then(str)
+        .about("A Pushgateway that gets each run's metrics."),
+        "textfile": PATH.about("A file for node_exporter's textfile collector."),
+    },
+)
+_TOOLCHAIN = record(
+    _needs,
+    {
+        **TOOLS,
+        "packages": _STRINGS.about("pip requirements."),
+        "packages_no_deps": _STRINGS.about("pip requirements, installed with --no-deps."),
+    },
+)
+FLEET = record(
+    _fleet,
+    {
+        "ssh_config": PATH.about("In place of ~/.ssh/config."),
+        "nodes": NODES.about("The machines, by name. A name may be a range, such as node[1-8]."),
+        "inventory": _INVENTORY.about("An Ansible inventory whose hosts are nodes."),
+        "slurm": _SLURM.about("Nodes that Slurm allocates for each run."),
+        "cache": _CACHE.about("The embedded cache's storage, or a cache that already runs."),
+        "remote_execution": _REMOTE_EXECUTION.about("A Remote Execution service that runs the actions."),
+        "mirrors": _MIRRORS.about("Where downloads come from."),
+        "metrics": _METRICS.about("Where metrics go after each run."),
+        "toolchain": list_of(_TOOLCHAIN).about("What `farm provision` installs when given no matrix."),
+    },
+    misplaced=dict.fromkeys(
+        ("name", "matrix", "source", "recipe", "targets"),
+        "It belongs in a matrix file, and this one was given as the fleet.",
+    ),
+)

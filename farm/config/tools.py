@@ -1,0 +1,72 @@
+"""What a build asks for, and what it gets on a node."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolSpec:
+    version: str | None = None
+    """As typed: `12.6` means the newest 12.6.x."""
+    source: str | None = None
+    """`from`: nvidia, conda, system, bazelisk, a URL, or an absolute path to a folder or an archive."""
+    sha256: str | None = None
+    parts: tuple[str, ...] = ()
+    """For CUDA, the libraries wanted beyond the compiler and the runtime, such as cublas or cupti."""
+    at_least: str | None = None
+    """For a compiler, the oldest version that can build the project."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolchainSpec:
+    bazel: ToolSpec = ToolSpec()
+    cuda: ToolSpec | None = None
+    cudnn: ToolSpec | None = None
+    nccl: ToolSpec | None = None
+    tensorrt: ToolSpec | None = None
+    gcc: ToolSpec | None = None
+    clang: ToolSpec | None = None
+    python: ToolSpec | None = None
+    programs: tuple[str, ...] = ()
+    """conda-forge's packages, each a name and perhaps, after a space, its versions: `patchelf >=0.14`."""
+    packages: tuple[str, ...] = ()
+    """pip requirements for the Python's virtual environment."""
+    packages_no_deps: tuple[str, ...] = ()
+    wheels: tuple[Path, ...] = ()
+    """Wheels on the controller that go into the environment too: what an earlier cell built."""
+    native_cpu: bool = False
+    """`-march=native` is in play, so the CPU is part of the fingerprint."""
+
+
+VARIABLES = {
+    "cuda": ("home", "version"),
+    "cudnn": ("home", "version"),
+    "nccl": ("home", "version"),
+    "tensorrt": ("home", "version"),
+    "gcc": ("bin", "binutils", "version"),
+    "clang": ("bin", "binutils", "version"),
+    "programs": ("bin",),
+    "python": ("bin", "home", "include", "site_packages", "version"),
+}
+"""The `${{ tool.name }}` variables that each tool defines once it is installed."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Toolchain:
+    """Installed `Needs`. Every path is on the node."""
+
+    store: str
+    bazel: tuple[str, ...]
+    """The command that runs Bazel, with the startup options that this installation needs."""
+    bazel_version: str
+    path: tuple[str, ...]
+    """PATH for Bazel and its actions. It has a `python`, but not the cell's, which would split the cache."""
+    env: Mapping[str, str]
+    """What Bazel needs to find these tools, such as CC. Nothing in it depends on the cell's Python."""
+    variables: Mapping[str, str]
+    """By dotted name, such as `cuda.home`."""
+    measures: Mapping[str, str]
+    """What Bazel cannot see, by name: compilers, binutils, libc, CUDA's libraries, the Python on `path`."""
+    fingerprint: str
+    """A hash of `measures`."""

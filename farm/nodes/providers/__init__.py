@@ -1,0 +1,1 @@
+"""A provider supplies a run with nodes."""

@@ -1,0 +1,1 @@
+"""A transport reaches a node, and runs commands there."""

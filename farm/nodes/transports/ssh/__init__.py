@@ -1,0 +1,1 @@
+"""The transport to a node behind sshd."""

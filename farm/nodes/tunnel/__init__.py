@@ -1,0 +1,1 @@
+"""Tunnels, through which nodes reach the cache on the controller."""

@@ -1,0 +1,112 @@
+"""Whether the programs that a cell's steps run will be on their PATH."""
+
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+from farm.config.tools import Toolchain
+from farm.errors import BadInput
+from farm.matrix.cell import Build, Cell
+from farm.nodes.node import Node
+from farm.preflight.problem import Problem
+from farm.preflight.scripts import commands_in
+
+GIVEN = ("bazel", "python", "python3")
+"""farm puts these on every job's PATH."""
+BROUGHT = {
+    "python": r"python.*|pip.*|wheel",
+    "cuda": r"nv.*|cu[^r].*|ptxas|fatbinary|bin2c|compute-sanitizer|ncu.*|nsys.*|trtexec",
+    "gcc": r".*-linux-gnu-.*|g?cc|[cg]\+\+.*|cpp|g?ld.*|gcc-.*|gcov.*|gprof.*|lto-dump|a[rs]|nm|dwp"
+    r"|obj(copy|dump)|ranlib|readelf|size|strings|strip|addr2line|elfedit",
+}
+"""The programs that come with each tool."""
+WITH_THE_WHEELS = "It may come with the wheels that are tried."
+INSTALLS = re.compile(
+    r"\b(pip3?|uv|apt|conda|mamba|micromamba|dnf|yum|npm|cargo|go|c?make|ninja|setup\.py)\b.{0,40}\binstall\b"
+    r"|\b(cp|ln|mv|tar|unzip|install)\s.*(/bin\b|/usr\b|dirname|_HOME|_BIN)"
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Use:
+    program: str
+    step: str
+    doubt: str = ""
+    """Why the cell could pass although the program is missing now."""
+
+
+def uses_of(build: Build, read: Callable[[str], str]) -> list[Use]:
+    """`read` gives the text of a file in the workspace, or nothing."""
+    uses: list[Use] = []
+    so_far = ""
+    for step in (*build.configure, *build.steps, *build.package, *filter(None, [build.smoke])):
+        called = (read(word) for word in dict.fromkeys(re.findall(r"[\w./-]+", step.script)))
+        so_far = "\n".join([so_far, step.script, *called])
+        if "PATH" in build.env or "PATH" in step.env:
+            continue
+        commands = [command for command in commands_in(step.script) if command.program not in GIVEN]
+        for command in commands:
+            name = command.program
+            runs = [*(it.program for it in uses if it.step != step.name), *(it.program for it in commands)]
+            doubt = ""
+            if step is build.smoke:
+                doubt = WITH_THE_WHEELS
+            elif not command.fatal:
+                doubt = "The step may go on without it."
+            elif INSTALLS.search(so_far) or _mentions(name, so_far) > runs.count(name):
+                doubt = "A step may install it first."
+            uses.append(Use(program=name, step=step.name, doubt=doubt))
+    return list(dict.fromkeys(uses))
+
+
+def absent(node: Node, names: Collection[str], toolchain: Toolchain | None = None) -> set[str]:
+    """Without a toolchain, only the system's folders are searched."""
+    if not names:
+        return set()
+    path = toolchain and list(toolchain.path)
+    if path and toolchain and (python := toolchain.variables.get("python.bin")):
+        path.insert(0, python.rpartition("/")[0])
+    return set(
+        node.call_untyped("host.checkup.absent_programs", {"names": sorted(names), "path": path})["absent"]
+    )
+
+
+def judge_installed(cell: Cell, missing: Sequence[Use]) -> Iterator[Problem]:
+    """For programs that are not there although all of the cell's tools are."""
+    for use in missing:
+        yield _problem(cell, use, use.doubt, settled=True)
+
+
+def judge_uninstalled(cell: Cell, missing: Sequence[Use]) -> Iterator[Problem]:
+    """For programs that the system lacks, while some of the cell's tools are still to come."""
+    needs = cell.needs
+    packages = [*needs.programs, *needs.packages, *needs.packages_no_deps]
+    tools = {"python": needs.python, "cuda": needs.cuda, "gcc": needs.gcc or needs.cuda}
+    expected = "|".join([*(BROUGHT[tool] for tool, want in tools.items() if want), "(?!)"])
+    named = {re.split(r"[^\w.-]", package)[0].lower() for package in packages}
+    own_folders = any((want.source or "").startswith("/") for want in (needs.gcc, needs.cuda) if want)
+    may_bring_any = packages or cell.after or needs.clang or own_folders
+    for use in missing:
+        if use.program in named or re.fullmatch(expected, use.program):
+            continue
+        if may_bring_any:
+            yield _problem(cell, use, "It may come with a tool that is not installed yet.", settled=False)
+        else:
+            yield _problem(cell, use, use.doubt, settled=True)
+
+
+def _problem(cell: Cell, use: Use, doubt: str, *, settled: bool) -> Problem:
+    cause = f"the step `{use.step}` runs `{use.program}`, which is not on the build's PATH"
+    remedy = "Add its conda-forge package to `toolchain.programs`, or install it in /usr/bin."
+    error = BadInput(cause, remedy=f"{doubt} {remedy}".strip())
+    return Problem(
+        check="program",
+        error=error,
+        fatal=not doubt,
+        settled=settled and doubt != WITH_THE_WHEELS,
+        cells=(cell.id,),
+    )
+
+
+def _mentions(name: str, text: str) -> int:
+    return len(re.findall(rf"(?<![\w-]){re.escape(name)}(?![\w-])", text))

@@ -1,0 +1,133 @@
+"""Which cell a node takes next, and which it helps with when none is left. Pure."""
+
+import bisect
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from farm.agent.bazel.flags import LARGEST_GROUP
+from farm.history.records import RunRecord, Status
+from farm.matrix.cell import Cell
+
+RUNS_REMEMBERED = 10
+WINDOW = 64
+"""How far down the queue a node looks for a cell that it has built before."""
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What a cell asks of a node, or what a node offers."""
+
+    labels: frozenset[str] = frozenset()
+    gpu: bool = False
+
+    @staticmethod
+    def asked_by(cell: Cell) -> "Traits":
+        return Traits(cell.labels, cell.gpu)
+
+    def met_by(self, offered: "Traits") -> bool:
+        return self.labels <= offered.labels and self.gpu <= offered.gpu
+
+    def __str__(self) -> str:
+        return " and ".join([*(f"the label {it}" for it in sorted(self.labels)), *["a GPU"] * self.gpu])
+
+
+@dataclass(frozen=True)
+class Experience:
+    seconds: dict[str, float]
+    """Each cell's longest recent time. Its latest may have been all cache hits."""
+    warm: dict[str, str]
+    """The node that built each cell last."""
+
+    @staticmethod
+    def from_runs(newest_first: Iterable[RunRecord]) -> "Experience":
+        found = Experience({}, {})
+        for run in itertools.islice(newest_first, RUNS_REMEMBERED):
+            for cell in run.cells:
+                if cell.node:
+                    found.warm.setdefault(cell.id, cell.node)
+                if cell.status is Status.PASSED:
+                    found.seconds[cell.id] = max(cell.seconds, found.seconds.get(cell.id, 0))
+        return found
+
+
+class CellQueue:
+    """Longest first, so that no long cell starts last. A cell with no history may be the longest of all."""
+
+    def __init__(self, experience: Experience) -> None:
+        self._experience = experience
+        self._unknown = max(experience.seconds.values(), default=0)
+        self._lines: dict[Traits, list[Cell]] = {}
+        self._reserved: dict[str, str] = {}
+
+    def __len__(self) -> int:
+        return sum(map(len, self._lines.values()))
+
+    def add(self, cell: Cell) -> None:
+        line = self._lines.setdefault(Traits.asked_by(cell), [])
+        bisect.insort(line, cell, key=lambda it: -self._seconds(it))
+
+    def cells(self) -> list[Cell]:
+        return sorted(itertools.chain(*self._lines.values()), key=self._seconds, reverse=True)
+
+    def demands(self) -> list[Traits]:
+        return [traits for traits, line in self._lines.items() if line]
+
+    def drop(self, traits: Traits) -> list[Cell]:
+        return self._lines.pop(traits)
+
+    def reserve(self, nodes: Sequence[str]) -> None:
+        """Keeps the first round's cells for the nodes that are warm for them, whichever connects first."""
+        free = set(nodes)
+        for cell in self.cells()[: len(nodes)]:
+            if (node := self._experience.warm.get(cell.id)) in free:
+                free.remove(node)
+                self._reserved[cell.id] = node
+
+    def end_reservations(self, node: str | None = None) -> None:
+        self._reserved = {cell: it for cell, it in self._reserved.items() if node and it != node}
+
+    def take(self, node: str, offered: Traits, allowed: Callable[[Cell], bool]) -> Cell | None:
+        suitable = [line for traits, line in self._lines.items() if traits.met_by(offered)]
+        open_cells = (
+            filter(lambda it: self._reserved.get(it.id, node) == node and allowed(it), line)
+            for line in suitable
+        )
+        candidates = [cell for line in open_cells for cell in itertools.islice(line, WINDOW)]
+        about_longest = 0.75 * max(map(self._seconds, candidates), default=0)
+
+        def rank(cell: Cell) -> tuple[bool, int, bool, float]:
+            warm = self._experience.warm.get(cell.id) == node and self._seconds(cell) >= about_longest
+            # Cells that few nodes can take go first on those nodes.
+            return cell.id in self._reserved, len(cell.labels) + cell.gpu, warm, self._seconds(cell)
+
+        chosen = max(candidates, key=rank, default=None)
+        if chosen:
+            line = self._lines[Traits.asked_by(chosen)]
+            del line[next(index for index, cell in enumerate(line) if cell is chosen)]
+        if self._reserved:
+            self.end_reservations(node)
+        return chosen
+
+    def _seconds(self, cell: Cell) -> float:
+        return self._experience.seconds.get(cell.id, self._unknown)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Underway:
+    cell: Cell
+    backlog: int
+    """Actions that are ready, and that no node has a slot for."""
+    remaining: int
+    helpers: int
+
+
+def cell_to_help(underway: Iterable[Underway], offered: Traits) -> Cell | None:
+    """The one with most work left for each node on it."""
+    wanting = [
+        it
+        for it in underway
+        if it.backlog and it.helpers + 1 < LARGEST_GROUP and Traits.asked_by(it.cell).met_by(offered)
+    ]
+    best = max(wanting, key=lambda it: max(it.remaining, it.backlog) / (it.helpers + 1), default=None)
+    return best.cell if best else None

@@ -1,0 +1,57 @@
+"""What a run was asked to do, kept in its folder so that another controller can finish it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from farm.errors import BadInput
+from farm.matrix.cell import Cell
+from farm.matrix.load import load_plan
+from farm.sources.snapshot import Snapshot
+from farm.system.files import sha256, write_text
+
+FILE = "order.json"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Order:
+    format: int = 1
+    matrix: Path
+    matrix_sha256: str
+    fleet: Path | None
+    only: tuple[str, ...]
+    native_caps: tuple[str, ...]
+    fail_fast: bool
+    snapshots: dict[str, Snapshot]
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(mode=0o700, parents=True)
+        write_text(str(folder / FILE), TypeAdapter(Order).dump_json(self).decode())
+
+    @staticmethod
+    def load(folder: Path) -> "Order":
+        try:
+            return TypeAdapter(Order).validate_json((folder / FILE).read_bytes())
+        except FileNotFoundError:
+            raise BadInput(
+                f"the files of run {folder.name} have been removed",
+                place=str(folder),
+                remedy="`farm report` still shows it. Start a new run to build its cells again.",
+            ) from None
+
+    def cells(self) -> list[Cell]:
+        """Reads the matrix again. The sources are those of the start."""
+        plan = load_plan(self.matrix, only=self.only, native_caps=lambda: self.native_caps)
+        cells = [cell for cell in plan.cells if cell.id in self.snapshots]
+        if gone := self.snapshots.keys() - {cell.id for cell in cells}:
+            raise BadInput(
+                f"the matrix no longer has the cell {min(gone)}",
+                place=str(self.matrix),
+                remedy="Restore the file, or start a new run: what was compiled is still in the cache.",
+            )
+        return cells
+
+    @property
+    def matrix_changed(self) -> bool:
+        return sha256(str(self.matrix)) != self.matrix_sha256

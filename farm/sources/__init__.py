@@ -1,0 +1,1 @@
+"""Copies of the source that each cell builds, kept by hash."""

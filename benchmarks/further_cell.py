@@ -49,7 +49,8 @@ def write_project(project):
     for number in range(ARCHIVES):
         path = project.folder / f"archive{number}.tar.gz"
         workspace += (
-            f'http_archive(name = "archive{number}", url = "file://{path}", sha256 = "{write_archive(path)}", '
+            f'http_archive(name = "archive{number}", url = "file://{path}", '
+            f'sha256 = "{write_archive(path)}", '
             "build_file_content = \"filegroup(name = 'lib', visibility = ['//visibility:public'])\")\n"
         )
     head = 'load("//:rules.bzl", "stamp")\nload("@configured//:caps.bzl", "CAPS")\n'

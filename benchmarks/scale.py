@@ -14,10 +14,12 @@ import time
 from pathlib import Path
 from unittest import mock
 
-from farm.agent.call import DATA, EVENT, FRAME_HEADER, SERIES
 from farm.agent.job.operations import EVENT_INTERVAL
+from farm.agent.protocol.jobs import FOLLOW_JOB
+from farm.agent.protocol.operation import DATA, EVENT, SERIES
 from farm.cli.main import farm
 from farm.nodes.transports.local import LocalConnection, LocalProcess
+from farm.system.streams import FRAME_HEADER
 from tests.parts.conda import DOWNLOADS
 from tests.parts.project import Project
 from tests.parts.workload import Workload
@@ -28,7 +30,7 @@ ANSWERS = {}
 
 
 def operation(argv, written):
-    return "hello" if "-c" in argv else json.loads(written)["operation"] if argv[-1] == SERIES else argv[-1]
+    return "hello" if "-c" in argv else written.split()[0].decode() if argv[-1] == SERIES else argv[-1]
 
 
 class Recording(LocalProcess):
@@ -54,7 +56,7 @@ class Replay:
         self.blocks = self._answer(operation(self.argv, data))
 
     def _answer(self, name):
-        for done in range(int(BUILD_SECONDS / EVENT_INTERVAL) if name == "jobs.follow" else 0):
+        for done in range(int(BUILD_SECONDS / EVENT_INTERVAL) if name == FOLLOW_JOB.name else 0):
             time.sleep(EVENT_INTERVAL)
             status = json.dumps({"step": "execution", "progress": [done, 100]}).encode()
             line = b"[%d / 100] Compiling something.cc; 1s linux-sandbox\n" % done

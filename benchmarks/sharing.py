@@ -36,7 +36,7 @@ class Bench:
     def bazel(self, node, *arguments):
         """Starts bare Bazel on the node's own server."""
         root = self.project.root(node)
-        (base,), (workspace,) = root.glob("bases/*"), root.glob("workspaces/*/source")
+        (base,), (workspace,) = root.glob("bases/*/"), root.glob("workspaces/*/source")
         startup = [f"--output_base={base}", f"--output_user_root={root}/bazel", "--max_idle_secs=900"]
         return subprocess.Popen(
             [*bazel_command(), *startup, *arguments], cwd=workspace, stderr=subprocess.DEVNULL

@@ -25,5 +25,9 @@ class FleetError(FarmError):
     exit_status = 3
 
 
+class LoginRefused(FleetError):
+    """A node answered, and would not let farm in. Asking again soon could get the controller banned."""
+
+
 class NodeLost(FleetError):
     """The connection to a node broke or went silent. It says nothing about the work on the node."""

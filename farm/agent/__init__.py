@@ -1,7 +1,5 @@
-"""What runs on a node. The controller sends this package over and calls it with `farm.nodes.node.Node.call`.
+"""What runs on a node. The controller sends this package over, and imports only its `protocol`.
 
-It runs on the node's own Python, 3.6 or later, so it uses the standard library alone, imports nothing from
-the rest of farm, and does without dataclasses and newer syntax.
-
-An operation is a function `(request: Json, call: Call) -> Json`, named by its module and its own name.
+It runs on the node's own Python, 3.6 or later. So it uses only the standard library and `farm.system`, and
+does without dataclasses and newer syntax.
 """

@@ -88,6 +88,12 @@ class EmbeddedCache:
         cause = "the cache is taking too long to start" if alive else "the cache stopped before it was ready"
         raise FleetError(cause, remedy=f"Its log is {self.log}.")
 
+    def ask_to_stop(self) -> None:
+        """The server ends by itself, once S3 has its queue."""
+        if self._is_alive() and (pid := self._status().get("pid")):
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGTERM)
+
     def stop(self, progress: Callable[[str], None] = lambda _: None) -> str | None:
         """Ends the server once S3 has its queue. Returns a note if some of it had to stay on disk."""
         seen: dict[str, Any] = {}

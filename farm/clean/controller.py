@@ -7,8 +7,8 @@ from pathlib import Path
 
 from farm.agent.host.cleanup import weigh
 from farm.history.journal import Journal
-from farm.run.spec import FILE as ORDER_FILE
-from farm.run.spec import Order
+from farm.run.spec import FILE as SPEC_FILE
+from farm.run.spec import RunSpec
 from farm.sources.store import SourceStore
 from farm.system import files
 
@@ -36,9 +36,9 @@ def clean_home(journal: Journal, older_than: float, *, dry_run: bool) -> dict[st
                     yield folder
 
     with store.held(alone=True):
-        orders = {file.parent: Order.load(file.parent) for file in journal.home.glob(f"runs/*/{ORDER_FILE}")}
+        orders = {file.parent: RunSpec.load(file.parent) for file in journal.home.glob(f"runs/*/{SPEC_FILE}")}
         runs = remove(old_runs())
-        wanted = {snapshot.tree for order in orders.values() for snapshot in order.snapshots.values()}
+        wanted = {snapshot.tree for spec in orders.values() for snapshot in spec.snapshots.values()}
         sources = remove(store.unwanted(wanted))
     return {"runs": runs, "sources": sources, "git clones": remove(_old_clones(store.clones, cutoff))}
 

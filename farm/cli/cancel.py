@@ -1,13 +1,14 @@
 """`farm cancel`."""
 
+import functools
+
 import click
 
 from farm.cli.options import config_option, fleet_of_run
-from farm.cli.progress import Progress
+from farm.cli.progress import ProgressDisplay
 from farm.history.journal import Journal
 from farm.home import farm_home
-from farm.run.cancelling import cancel_run
-from farm.run.spec import Order
+from farm.run.run import cancel_run
 
 
 @click.command()
@@ -22,6 +23,5 @@ def command(run_id: str | None, config: str | None) -> None:
     """
     journal = Journal(farm_home())
     run = journal.run(run_id)
-    fleet = fleet_of_run(config, Order.load(journal.run_folder(run.id)).fleet)
-    status = cancel_run(run.id, fleet, journal, Progress()).status
+    status = cancel_run(run.id, functools.partial(fleet_of_run, config), journal, ProgressDisplay()).status
     click.echo(f"Run {run.id}{' had already ended' * run.status.final}: {status}.")

@@ -9,8 +9,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from farm.history.records import CellRecord, Status
-from farm.run.scheduler.messages import Work
-from farm.run.scheduler.scheduler import Board
+from farm.run.scheduler.scheduler import AttemptView, RunView
 from farm.units import format_duration
 
 STYLES = {Status.PASSED: "green", Status.FAILED: "red", Status.RUNNING: "cyan"}
@@ -19,6 +18,8 @@ URGENCY = {Status.RUNNING: 0, Status.FAILED: 1, Status.QUEUED: 2}
 
 
 class LiveTable:
+    """Redraws itself in place, below the messages."""
+
     def __init__(self, console: Console) -> None:
         self._console = console
         self._live = Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False)
@@ -35,9 +36,8 @@ class LiveTable:
     def say(self, message: str) -> None:
         self._console.print(Text(message))
 
-    def show(self, board: Board) -> None:
-        with board.lock:
-            cells, works = list(board.ledger.cells.values()), list(board.live.values())
+    def show(self, view: RunView) -> None:
+        cells = view.run.cells
         by_urgency = sorted(cells, key=lambda cell: URGENCY.get(cell.status, len(URGENCY)))
         shown = {cell.id for cell in by_urgency[: max(1, self._console.height - 4)]}
         headings = ("cell", "node", "step", "progress", "cached", "time")
@@ -48,27 +48,28 @@ class LiveTable:
         table = Table(*columns, box=None, pad_edge=False, expand=True, width=min(self._console.width, 110))
         for cell in cells:
             if cell.id in shown:
-                table.add_row(*_row(cell, [work for work in works if work.cell.id == cell.id]))
+                table.add_row(*_row(cell, [it for it in view.attempts if it.cell == cell.id]))
         counts = ", ".join(
             f"{count} {status}" for status, count in Counter(it.status for it in cells).items()
         )
-        elapsed = format_duration(time.time() - board.ledger.head.started)
+        elapsed = format_duration(time.time() - view.run.started)
         self._live.update(Group(table, Text(f"{counts}; {elapsed}", style="dim")), refresh=True)
 
 
-def _row(cell: CellRecord, works: list[Work]) -> list[Text]:
+def _row(cell: CellRecord, attempts: list[AttemptView]) -> list[Text]:
     style = STYLES.get(cell.status, "dim")
-    owner = next((work for work in works if not work.helper), None)
+    owner = next((it for it in attempts if not it.helper), None)
     if not owner:
         ended = cell.status.final and cell.node
         figures = (
             [f"{cell.executed} run", str(cell.cached), format_duration(cell.seconds)] if ended else [""] * 3
         )
         return [Text(cell.id), Text(cell.node or ""), Text(cell.status, style), *map(Text, figures)]
-    node = owner.node + (f" +{len(works) - 1}" if len(works) > 1 else "")
-    progress = owner.detail or (f"{owner.done}/{owner.total}" if owner.total else "")
+    node = owner.node + (f" +{len(attempts) - 1}" if len(attempts) > 1 else "")
+    so_far = owner.progress
+    progress = so_far.detail or (f"{so_far.done}/{so_far.total}" if so_far.total else "")
     # Bazel counts its hits only at the end. Until then: what is done, less what was compiled for this cell.
-    compiled = sum(work.stored or 0 for work in works)
-    cached = f"~{max(0, owner.done - compiled)}" if owner.total and owner.stored is not None else ""
+    compiled = sum(it.progress.executed or 0 for it in attempts)
+    cached = f"~{max(0, so_far.done - compiled)}" if so_far.total and so_far.executed is not None else ""
     seconds = format_duration(time.time() - cell.attempts[0].started)
-    return [Text(cell.id), Text(node), Text(owner.step, style), Text(progress), Text(cached), Text(seconds)]
+    return [Text(cell.id), Text(node), Text(so_far.step, style), Text(progress), Text(cached), Text(seconds)]

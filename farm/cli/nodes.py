@@ -55,7 +55,7 @@ def _record(spec: NodeSpec, status: Status | FarmError) -> Json:
     record = {"name": spec.name, "labels": sorted(spec.labels), "reachable": isinstance(status, Status)}
     if isinstance(status, FarmError):
         return {**record, "cause": status.cause, "remedy": status.remedy}
-    details = asdict(status)
+    details = {**asdict(status), "work": [job._asdict() for job in status.work]}
     return {**record, **details.pop("facts"), **details}
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Self
 
 from farm.cli.results import describe_cell, printable
 from farm.history.records import CellRecord, Status
-from farm.run.scheduler.scheduler import Board
+from farm.run.scheduler.scheduler import RunView
 
 if TYPE_CHECKING:
     from farm.cli.live_table import LiveTable
@@ -20,7 +20,7 @@ PLAIN_INTERVAL = 30.0
 DETAIL_INTERVAL = 3.0
 
 
-class Progress:
+class ProgressDisplay:
     """While it is open, the first Ctrl-C stops the builds in good order, and the second leaves at once."""
 
     def __init__(self) -> None:
@@ -63,21 +63,22 @@ class Progress:
         elif not self._table and cell.status is not Status.QUEUED:
             self.say(describe_cell(cell))
 
-    def show(self, board: Board) -> None:
+    def show(self, view: RunView) -> None:
         if self._table:
-            self._table.show(board)
+            self._table.show(view)
             return
         now = time.monotonic()
         due = now - self._last_shown > PLAIN_INTERVAL
         self._last_shown = now if due else self._last_shown
-        for work in list(board.live.values()):
-            detail, shown = self._details.get(work.node, ("", 0))
-            if work.detail and work.detail != detail and now - shown > DETAIL_INTERVAL:
-                self._details[work.node] = (work.detail, now)
-                self.say(f"{work.node}: {work.detail}")
-            elif due and not work.helper:
-                count = f" {work.done}/{work.total}" if work.total else ""
-                self.say(f"{work.cell.id}: {work.step}{count} on {work.node}")
+        for attempt in view.attempts:
+            progress = attempt.progress
+            detail, shown = self._details.get(attempt.node, ("", 0))
+            if progress.detail and progress.detail != detail and now - shown > DETAIL_INTERVAL:
+                self._details[attempt.node] = (progress.detail, now)
+                self.say(f"{attempt.node}: {progress.detail}")
+            elif due and not attempt.helper:
+                count = f" {progress.done}/{progress.total}" if progress.total else ""
+                self.say(f"{attempt.cell}: {progress.step}{count} on {attempt.node}")
 
     def _interrupt(self, number: int, frame: FrameType | None) -> None:
         if self._interrupted:

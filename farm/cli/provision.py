@@ -14,6 +14,7 @@ import click
 from farm.cli.options import complete_nodes, fleet_option
 from farm.config.fleet import Fleet, NodeSpec
 from farm.config.tools import Toolchain
+from farm.doctor.rehearsal import rehearse, unplaceable
 from farm.errors import BadInput, FarmError
 from farm.home import farm_home
 from farm.matrix.cell import Cell, GitSource
@@ -25,7 +26,6 @@ from farm.nodes.node import Node
 from farm.nodes.selection import fold_names, select_nodes
 from farm.preflight.checks import Preflight
 from farm.preflight.problem import Problem
-from farm.preflight.rehearsal import rehearse, unplaceable
 from farm.run.opening import fleet_caps
 from farm.sources.git import checked_out
 from farm.sources.store import VERSION_FILES, SourceStore

@@ -13,12 +13,12 @@ from farm.doctor.examine import examine, services
 from farm.doctor.fleet_checks import check_cells, check_rewrites, check_sharing
 from farm.doctor.node_checks import check_node, low_disk
 from farm.doctor.records import Examination, Finding, Severity
+from farm.doctor.rehearsal import rehearse
 from farm.errors import FarmError
 from farm.matrix.cell import Plan
 from farm.matrix.load import load_plan
 from farm.nodes.each import on_each_node
 from farm.nodes.facts import Facts, measure_facts
-from farm.preflight.rehearsal import rehearse
 from farm.run.cache_link import OwnCache
 
 

@@ -1,13 +1,13 @@
 """Gathers what the checks judge. It installs no tool."""
 
-from farm.agent.call import Json
+from farm.agent.protocol.bazel import PROBE_CACHE, CacheProbe
 from farm.config.fleet import Endpoint, Fleet
 from farm.doctor.records import Disk, Examination, Host, NotInstalled, Readiness
+from farm.doctor.rehearsal import Rehearsal
 from farm.errors import FarmError, NodeLost
 from farm.nodes.facts import measure_facts
 from farm.nodes.node import Node
-from farm.preflight.rehearsal import Rehearsal
-from farm.run.cache_link import OwnCache, describe, for_agent
+from farm.run.cache_link import OwnCache, remote_of
 from farm.toolchains.lookup import Forecast, Goal
 from farm.toolchains.provision import Provisioner
 from farm.toolchains.store import chosen_store, installed
@@ -18,7 +18,7 @@ def examine(node: Node, fleet: Fleet, rehearsal: Rehearsal, embedded: OwnCache |
     host = node.call_untyped("host.checkup.measure", {"store": chosen_store(node)})
     forecasts, problems = rehearsal.on(node, facts)
     provisioner = Provisioner(fleet)
-    probes = {key: _probe(node, describe(endpoint)) for key, endpoint in services(fleet).items()}
+    probes = {key: node.call(PROBE_CACHE, remote_of(endpoint)) for key, endpoint in services(fleet).items()}
     if embedded:
         probes["cache"] = _probe_tunnel(node, embedded)
     return Examination(
@@ -28,10 +28,8 @@ def examine(node: Node, fleet: Fleet, rehearsal: Rehearsal, embedded: OwnCache |
         installed_cuda=tuple(tool.version for tool in installed(node) if tool.name == "cuda"),
         toolchains={goal.needs: _readiness(provisioner, node, goal, it) for goal, it in forecasts.items()},
         problems=problems,
-        unreachable={key: probe["problem"] for key, probe in probes.items() if not probe["reachable"]},
-        cache_lacks_leases="cache" in probes
-        and probes["cache"]["reachable"]
-        and not probes["cache"]["leases"],
+        unreachable={key: probe.problem for key, probe in probes.items() if probe.problem},
+        cache_lacks_leases=probes.get("cache") in (CacheProbe(), CacheProbe(own=True, read_only=True)),
     )
 
 
@@ -41,15 +39,11 @@ def services(fleet: Fleet) -> dict[str, Endpoint]:
     return {key: endpoint for key, endpoint in services.items() if endpoint}
 
 
-def _probe(node: Node, endpoint: Json) -> Json:
-    return node.call_untyped("net.leases.probe", {"endpoint": endpoint})
-
-
-def _probe_tunnel(node: Node, embedded: OwnCache) -> Json:
+def _probe_tunnel(node: Node, embedded: OwnCache) -> CacheProbe:
     try:
-        return _probe(node, for_agent(embedded.reach(node)))
+        return node.call(PROBE_CACHE, embedded.reach(node))
     except FarmError as error:
-        return {"reachable": False, "problem": f"{error.cause}. {error.remedy}".strip()}
+        return CacheProbe(f"{error.cause}. {error.remedy}".strip())
 
 
 def _readiness(provisioner: Provisioner, node: Node, goal: Goal, forecast: Forecast) -> Readiness:

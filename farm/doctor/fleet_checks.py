@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from farm.agent.bazel.versions import REWRITES_SINCE
+from farm.agent.protocol.bazel import REWRITES_SINCE
 from farm.config.tools import Toolchain, ToolchainSpec
 from farm.doctor.records import Examination, Finding, Severity
+from farm.doctor.rehearsal import unplaceable
 from farm.matrix.cell import Cell
 from farm.nodes.selection import fold_names
-from farm.preflight.rehearsal import unplaceable
 from farm.toolchains.compatibility import release
 
 SAME_SYSTEM = "Give the nodes one distribution, with the same updates."

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from farm.agent.protocol.jobs import LIST_JOBS, RunningJob
 from farm.config.tools import VARIABLES
 from farm.nodes.facts import Facts, measure_facts
 from farm.nodes.node import Node
@@ -12,19 +13,11 @@ TOOLS = frozenset({"bazel", *VARIABLES})
 
 
 @dataclass(frozen=True, kw_only=True)
-class Work:
-    run: str
-    cell: str
-    step: str | None
-    started: float
-
-
-@dataclass(frozen=True, kw_only=True)
 class Status:
     facts: Facts
     jobs: int
     toolchains: tuple[Installed, ...]
-    work: tuple[Work, ...]
+    work: tuple[RunningJob, ...]
 
 
 def read_status(node: Node) -> Status:
@@ -33,8 +26,5 @@ def read_status(node: Node) -> Status:
         facts=facts,
         jobs=node.spec.jobs or facts.default_jobs,
         toolchains=tuple(tool for tool in installed(node) if tool.name in TOOLS),
-        work=tuple(
-            Work(run=job["run"], cell=job["cell"], step=job["step"], started=job["started"])
-            for job in node.call_untyped("job.operations.current", {})["jobs"]
-        ),
+        work=tuple(node.call(LIST_JOBS, None)),
     )

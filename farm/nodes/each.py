@@ -3,11 +3,11 @@
 import contextlib
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import TypeVar
 
 from farm.config.fleet import Fleet, NodeSpec
-from farm.errors import FarmError
+from farm.errors import FarmError, NodeLost
 from farm.nodes.node import Node
 
 AT_ONCE = 64
@@ -16,7 +16,7 @@ Result = TypeVar("Result")
 
 
 def on_each_node(
-    specs: Sequence[NodeSpec], fleet: Fleet, work: Callable[[Node], Result]
+    specs: Sequence[NodeSpec], fleet: Fleet, work: Callable[[Node], Result], timeout: float | None = None
 ) -> dict[str, Result | FarmError]:
     """By node name, in the order of `specs`."""
     futures: dict[str, Future[Result]] = {spec.name: Future() for spec in specs}
@@ -36,11 +36,14 @@ def on_each_node(
     for spec in specs:
         room.acquire()
         threading.Thread(target=visit_one, args=[spec], daemon=True).start()
+    wait(futures.values(), timeout)
     return {name: _outcome(future) for name, future in futures.items()}
 
 
 def _outcome(future: Future[Result]) -> Result | FarmError:
     try:
-        return future.result()
+        return future.result(0)
+    except TimeoutError:
+        return NodeLost("it did not answer in time")
     except FarmError as error:
         return error

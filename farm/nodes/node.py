@@ -10,19 +10,33 @@ import time
 import zipfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
-from farm.agent.call import DATA, EVENT, REPLY, SERIES, Json
+from farm.agent.call import Json
+from farm.agent.protocol.operation import (
+    DATA,
+    EVENT,
+    REPLY,
+    SERIES,
+    ErrorReply,
+    Event,
+    Operation,
+    Reply,
+    Request,
+    dumps,
+    loads,
+)
 from farm.config.fleet import Fleet, NodeSpec
 from farm.errors import BadInput, FleetError, NodeLost
 from farm.home import farm_home
 from farm.nodes.transports.transport import Connection, Process, connect
-from farm.system.files import from_json, to_json
+from farm.system.files import from_json
 from farm.system.streams import read_frames
 
 AGENT = Path(__file__).parent.parent / "agent"
 REMOTE_ROOT = "~/.cache/farm"
 IDLE_SECONDS = 5.0
-ENTRY_POINT = "import sys\nfrom farm.agent.call import main\nmain(*sys.argv[1:])\n"
+ENTRY_POINT = "import sys\nfrom farm.agent.serve import main\nmain(*sys.argv[1:])\n"
 
 
 class Node:
@@ -57,28 +71,31 @@ class Node:
 
     def call(
         self,
-        operation: str,
-        request: Json,
+        operation: Operation[Request, Reply, Event],
+        request: Request,
         *,
         upload: Iterable[bytes] | None = None,
-        on_event: Callable[[Json], object] = lambda event: None,
+        on_event: Callable[[Event], object] = lambda event: None,
         on_data: Callable[[bytes], object] = lambda data: None,
-    ) -> Json:
-        """Runs `farm.agent.<operation>` on the node. The request travels on stdin, so it may hold secrets."""
+    ) -> Reply:
+        """Runs an operation on the node. The request travels on stdin, so it may hold secrets."""
         if upload is not None:
-            with contextlib.closing(self.connection.start(self.argv(operation))) as process:
+            with contextlib.closing(self.connection.start(self.argv(operation.name))) as process:
                 _send(process, request, upload)
                 return self._answer(process, operation, on_event, on_data)
         process = self._take_idle() or self.connection.start(self.argv(SERIES))
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(process.close)
             with contextlib.suppress(BrokenPipeError):
-                process.write(to_json({"operation": operation, "request": request}) + b"\n")
+                process.write(b"%s %s\n" % (operation.name.encode(), dumps(request)))
             reply = self._answer(process, operation, on_event, on_data)
             on_failure.pop_all()
         if surplus := self._take_idle(leaving=process):
             _dismiss(surplus)
         return reply
+
+    def call_untyped(self, operation: str, request: Json, **more: Any) -> Json:
+        return self.call(Operation[Json, Json, Json](operation), request, **more)
 
     def _take_idle(self, leaving: Process | None = None) -> Process | None:
         """One that has waited long is not used, since its connection may have broken meanwhile."""
@@ -92,24 +109,26 @@ class Node:
     def _answer(
         self,
         process: Process,
-        operation: str,
-        on_event: Callable[[Json], object],
+        operation: Operation[Request, Reply, Event],
+        on_event: Callable[[Event], object],
         on_data: Callable[[bytes], object],
-    ) -> Json:
+    ) -> Reply:
         for kind, body in read_frames(process.read):
             if kind == DATA:
                 on_data(body)
-                continue
-            message: Json = from_json(body)
-            if kind == EVENT:
-                on_event(message)
+            elif kind == EVENT:
+                on_event(operation.read_event(body))
             elif kind == REPLY:
-                return message
+                return operation.read_reply(body)
             else:
-                error = BadInput if message.get("bad_input") else FleetError
-                raise error(message["cause"], remedy=message["remedy"], place=self.name)
+                error = loads(ErrorReply, body)
+                raise (BadInput if error.bad_input else FleetError)(
+                    error.cause, remedy=error.remedy, place=self.name
+                )
         status, stderr = process.wait()
-        cause = f"{operation} ended with status {status} and no answer. {stderr.decode(errors='replace')}"
+        cause = (
+            f"{operation.name} ended with status {status} and no answer. {stderr.decode(errors='replace')}"
+        )
         raise NodeLost(cause.strip(), place=self.name, remedy="`farm doctor` checks the node.")
 
     def _install_agent(self) -> Json:
@@ -137,9 +156,9 @@ def _dismiss(idle: Process) -> None:
     idle.close()
 
 
-def _send(process: Process, request: Json, upload: Iterable[bytes]) -> None:
+def _send(process: Process, request: object, upload: Iterable[bytes]) -> None:
     with contextlib.suppress(BrokenPipeError):  # The agent refused early, and its answer says why.
-        process.write(to_json(request) + b"\n")
+        process.write(dumps(request) + b"\n")
         for block in upload:
             process.write(block)
         process.close_input()
@@ -149,7 +168,8 @@ def _send(process: Process, request: Json, upload: Iterable[bytes]) -> None:
 def _agent_archive() -> bytes:
     """The same bytes for the same code, so that its hash can name the agent's folder."""
     members = {"__main__.py": ENTRY_POINT.encode(), "farm/__init__.py": b""}
-    members |= {f"farm/agent/{path.relative_to(AGENT)}": path.read_bytes() for path in AGENT.rglob("*.py")}
+    sources = [*AGENT.rglob("*.py"), *AGENT.with_name("system").glob("*.py")]
+    members |= {str(path.relative_to(AGENT.parents[1])): path.read_bytes() for path in sources}
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w") as writer:
         for name in sorted(members):

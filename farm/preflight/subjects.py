@@ -6,7 +6,7 @@ import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from farm.agent.job.sources import FILE, PROGRAM
+from farm.agent.protocol.sources import FILE, PROGRAM
 from farm.matrix.cell import Cell
 from farm.matrix.tools import stand_in_variables
 from farm.preflight.problem import Problem

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 
-from farm.agent.job.sources import Tree
+from farm.agent.protocol.sources import Tree
 from farm.errors import BadInput
 from farm.matrix.cell import Build, Cell
 from farm.preflight.problem import Problem

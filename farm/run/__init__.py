@@ -1,1 +1,1 @@
-"""A run from start to end. `conductor` has the whole job, top to bottom."""
+"""A run from start to end. `run` tells the life of a run, and `attempt` that of a cell on a node."""

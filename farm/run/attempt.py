@@ -1,134 +1,271 @@
-"""One attempt at one cell on one node. Every stage can be repeated, so after a lost connection it all is."""
+"""The life of one attempt: one cell on one node, from installing its tools to publishing what it built."""
 
-import dataclasses
+import math
 import os
+import queue
 import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from farm.agent.bazel.flags import Remote, can_cache, can_lease
-from farm.agent.bazel.versions import parse_version
-from farm.agent.call import Json
-from farm.bazel.events import total_events
-from farm.history.records import Status
+from farm.agent.protocol import jobs
+from farm.agent.protocol.bazel import CACHE_SINCE, LEASES_SINCE, Remote, parse_version
+from farm.errors import BadInput, FarmError, LoginRefused, NodeLost
+from farm.history.records import Blame, Failure
 from farm.nodes.node import Node
+from farm.run.checks.smoke import smoke_test
 from farm.run.checks.verdict import judge
-from farm.run.checks.verify import deliver
-from farm.run.collect import collect
-from farm.run.context import Context
-from farm.run.job import Job, Role
-from farm.run.scheduler.messages import Outcome, Stopped, Work
+from farm.run.checks.verify import check_contents, import_wheels
+from farm.run.collect import collect, publish_cell
+from farm.run.context import RunContext
+from farm.run.job import PreparedJob, Role
+from farm.run.scheduler import messages as m
+from farm.run.scheduler.messages import Ending, Findings, Outcome, Stage
+from farm.run.scheduler.scheduler import RECONNECT_PATIENCE
 
 
-def carry_out(context: Context, work: Work, node: Node, remote: Remote) -> Outcome:
-    began = time.monotonic()
-    job = _prepare(context, work, node, remote)
-    if work.helper and not (job.sharers and work.fingerprint in ("", job.toolchain.fingerprint)):
-        return Outcome(status=Status.QUEUED)  # Its keys would differ, so nothing that it built could be used.
-    work.fingerprint = job.toolchain.fingerprint
-
-    provisioned = time.monotonic()
-    context.board.launch(work)
-    work.step, work.detail = "source", ""
-    context.preparer.start(job)
-    steps = {"provision": provisioned - began, "source": time.monotonic() - provisioned}
-
-    folder = context.journal.cell_folder(context.run, work.cell.id)
-    log = _open_log(folder, work)
-    result = _follow(work, node, log)
-    work.backlog = 0
-    if result["outcome"] == "busy":
-        return Outcome(status=Status.QUEUED)
-    artifacts = collect(node, work, folder, context.out)
-    work.on_node = False
-
-    outcome = judge(result, log, job)
-    if work.helper:
-        return outcome
-    findings = {**_findings(context, job, result, steps), "artifacts": artifacts}
-    if why := result.get("uncached"):
-        findings["notes"] = (f"The cache was not fully used: {why}",)
-        context.board.note(f"warning: a cell did not fully use the cache: {why}")
-    outcome = dataclasses.replace(outcome, findings=findings)
-    return deliver(context, work, job, log, outcome) if outcome.status is Status.PASSED else outcome
+class Dropped(Exception):
+    """The scheduler no longer wants this attempt."""
 
 
-def _prepare(context: Context, work: Work, node: Node, remote: Remote) -> Job:
-    def progress(detail: str) -> None:
-        if work.stopping and not work.on_node:
-            raise Stopped
-        work.detail = detail
+class AttemptRunner:
+    """Goes through the stages on a worker's thread. The scheduler must allow each one."""
 
-    job = context.preparer.prepare(
-        node,
-        work.cell,
-        job=work.job,
-        role=Role.HELPER if work.helper else Role.OWNER,
-        tree=context.order.snapshots[work.cell.id].tree,
-        upstream=[context.board.ledger.cells[cell] for cell in work.cell.after],
-        remote=remote,
-        slots=work.slots,
-        progress=progress,
-    )
-    bazel = job.toolchain.bazel_version
-    if not can_cache(parse_version(bazel)):
-        context.board.note(f"Bazel {bazel} is too old for the cache, so its cells build without it.")
-    elif context.sharers and not can_lease(parse_version(bazel)):
-        context.board.note(f"Bazel {bazel} is too old for leases, so its cells build without them.")
-    elif context.sharers and not remote.own:
-        context.board.note(f"{remote.url} grants no leases, so nodes may compile the same action at once.")
-    else:
-        return dataclasses.replace(job, sharers=context.sharers)
-    return job
+    _node: Node
+    _remote: Remote
+    _job: PreparedJob
+    _result: jobs.JobResult
+
+    def __init__(self, context: RunContext, start: m.Start) -> None:
+        self._context, self._start = context, start
+        self._folder = context.journal.cell_folder(context.run, start.cell.id)
+        self._log = self._folder / f"{start.job}.log"
+        self._answers: queue.SimpleQueue[m.Proceed | m.Drop] = queue.SimpleQueue()
+        self._stopping = self._dropped = False
+        self._progress = m.Progress()
+        self._heard = 0.0
+        """When the node last said how the build is going."""
+        self._seconds: dict[str, float] = {}
+        self._findings: Findings | None = None
+
+    def obey(self, command: m.Proceed | m.Stop | m.Drop) -> None:
+        """Called on the scheduler's thread."""
+        if isinstance(command, m.Stop):
+            self._stopping = True
+        else:
+            self._dropped = isinstance(command, m.Drop)
+            self._answers.put(command)
+
+    def carry_out(self, node: Node, remote: Remote) -> Ending | None:
+        """Reports the outcome, unless the attempt was dropped. Raises `NodeLost` if the node stays away."""
+        self._node, self._remote = node, remote
+        stages = (
+            (Stage.PROVISION, self._provision, "provision"),
+            (Stage.SEND, self._send, "source"),
+            (Stage.BUILD, self._build, None),  # The node times its own steps.
+            (Stage.COLLECT, self._collect, None),
+            (Stage.CHECK, self._check, "verify"),
+            (Stage.SMOKE, self._smoke, "verify"),
+            (Stage.PUBLISH, self._publish, "verify"),
+        )
+        try:
+            for stage, work, step in stages:
+                self._ask_to_begin(stage)
+                began = time.monotonic()
+                outcome = self._despite_breaks(stage, work)
+                if step:
+                    self._seconds[step] = self._seconds.get(step, 0) + time.monotonic() - began
+                if outcome:
+                    return self._report(outcome)
+        except Dropped:
+            return None
+        return self._report(Outcome(Ending.PASSED))
+
+    # The stages. Each can be repeated, and returns an outcome if the attempt ends with it.
+
+    def _provision(self) -> Outcome | None:
+        start, context = self._start, self._context
+        self._job = job = context.preparer.prepare(
+            self._node,
+            start.cell,
+            job=start.job,
+            role=Role.HELPER if start.helper else Role.OWNER,
+            tree=context.spec.snapshots[start.cell.id].tree,
+            upstream=start.upstream,
+            remote=self._remote,
+            slots=start.slots,
+            progress=self._detail,
+        )
+        if reason := _why_no_leases(job.toolchain.bazel_version, self._remote, wanted=bool(context.sharers)):
+            context.post(m.Noted(reason))
+        else:
+            self._job = replace(job, sharers=context.sharers)
+        if start.helper and not (self._job.sharers and start.fingerprint in ("", job.toolchain.fingerprint)):
+            return Outcome(Ending.CANNOT_HELP)
+        self._show(step="source", detail="", fingerprint=job.toolchain.fingerprint)
+        return None
+
+    def _send(self) -> None:
+        self._context.preparer.start(self._job)
+
+    def _build(self) -> Outcome | None:
+        def on_status(status: jobs.JobStatus) -> None:
+            self._heard = time.monotonic()
+            done, total = status.progress or (0, 0)
+            self._show(
+                step=status.step,
+                detail="",
+                done=done,
+                total=total,
+                backlog=status.backlog,
+                executed=status.stored,
+            )
+            if self._stopping:
+                self._node.call(jobs.CANCEL_JOB, self._start.job)
+                self._stopping = False
+
+        self._folder.mkdir(parents=True, exist_ok=True)
+        with self._log.open("ab", buffering=0) as log:
+            if (
+                not self._start.helper
+            ):  # Each attempt has a log, and this is another name for the owner's latest.
+                (self._folder / "build.log").unlink(missing_ok=True)
+                os.link(self._log, self._folder / "build.log")
+            following = jobs.Following(self._start.job, log.tell())
+            self._result = self._node.call(jobs.FOLLOW_JOB, following, on_event=on_status, on_data=log.write)
+        # A Bazel that was interrupted may not have counted its actions, but the cache did.
+        executed = max(sum(call.executed for call in self._result.calls), self._result.stored)
+        self._show(backlog=0, executed=executed)
+        return Outcome(Ending.NODE_BUSY) if self._result.outcome is jobs.JobOutcome.BUSY else None
+
+    def _collect(self) -> Outcome | None:
+        artifacts = collect(self._job, self._folder, self._context.out)
+        outcome = judge(self._result, self._log, self._job)
+        if self._start.helper:
+            return outcome
+        self._findings = replace(self._read_result(), artifacts=artifacts)
+        return None if outcome.ending is Ending.PASSED else outcome
+
+    def _check(self) -> Outcome | None:
+        self._show(step="verify", done=0, total=0)
+        failure = check_contents(self._job, list(self._checksums), self._log)
+        failure = failure or import_wheels(
+            self._context.preparer, self._job, self._checksums, self._log, self._detail
+        )
+        return Outcome(Ending.FAILED, failure) if failure else None
+
+    def _smoke(self) -> Outcome | None:
+        failure = smoke_test(
+            self._context, self._job, list(self._checksums), self._log, self._detail, self._note
+        )
+        return Outcome(Ending.FAILED, failure) if failure else None
+
+    def _publish(self) -> None:
+        if self._job.cell.publish and self._findings:
+            self._detail("publishing")
+            self._note(f"Published to {publish_cell(self._job, self._findings, self._context.out)}")
+
+    # What holds the stages together.
+
+    def _ask_to_begin(self, stage: Stage) -> None:
+        self._context.post(m.StageReached(self._start.job, stage))
+        if self._dropped or isinstance(self._answers.get(), m.Drop):
+            raise Dropped
+
+    def _despite_breaks(self, stage: Stage, work: Callable[[], Outcome | None]) -> Outcome | None:
+        first_break = last_break = -math.inf
+        while True:
+            try:
+                return work()
+            except NodeLost:
+                # A break after the node has answered again is a new one.
+                first_break = time.monotonic() if self._heard > last_break else first_break
+                last_break = time.monotonic()
+                if last_break - first_break > RECONNECT_PATIENCE:
+                    raise
+                self._detail("reconnecting")
+                time.sleep(1)
+            except LoginRefused:
+                raise
+            except (FarmError, OSError) as error:
+                if stage in (Stage.SEND, Stage.BUILD):
+                    self._node.call(jobs.STOP_JOBS, jobs.RunJobs(self._context.run))
+                return _blame(error, self._node.name, stage)
+
+    def _report(self, outcome: Outcome) -> Ending:
+        findings = self._findings
+        if findings:
+            steps = Counter(self._seconds)
+            steps.update(findings.steps)
+            findings = replace(findings, steps=dict(steps))
+        outcome = replace(outcome, executed=self._progress.executed or 0, findings=findings)
+        self._context.post(m.AttemptEnded(self._start.job, outcome))
+        return outcome.ending
+
+    def _show(self, **changes: Any) -> None:
+        """Long stages call this as they go, so it is also where they learn of a drop."""
+        if self._dropped:
+            raise Dropped
+        before, self._progress = self._progress, replace(self._progress, **changes)
+        if self._progress != before:
+            self._context.post(m.Progressed(self._start.job, self._progress))
+
+    def _detail(self, text: str) -> None:
+        self._show(detail=text)
+
+    def _note(self, text: str) -> None:
+        self._findings = self._findings and replace(self._findings, notes=(*self._findings.notes, text))
+
+    @property
+    def _checksums(self) -> dict[Path, str]:
+        artifacts = self._findings.artifacts if self._findings else ()
+        return {self._context.out / artifact.path: artifact.sha256 for artifact in artifacts}
+
+    def _read_result(self) -> Findings:
+        result, toolchain = self._result, self._job.toolchain
+        steps, executing = dict(result.times), sum(call.execution_seconds for call in result.calls)
+        if "execution" in steps and executing:
+            # All else in that time is Bazel starting, fetching and analysing.
+            steps["analysis"] = max(0, steps["execution"] - executing)
+            steps["execution"] -= steps["analysis"]
+        if result.uncached:
+            self._context.post(m.Noted(f"warning: a cell did not fully use the cache: {result.uncached}"))
+        versions = {
+            name.partition(".")[0]: it
+            for name, it in toolchain.variables.items()
+            if name.endswith(".version")
+        }
+        return Findings(
+            steps=steps,
+            cached=sum(call.cached for call in result.calls),
+            critical_path_seconds=sum(call.critical_path_seconds for call in result.calls),
+            lease_wait_seconds=result.starved,
+            commit=self._context.spec.snapshots[self._start.cell.id].commit,
+            toolchain={"bazel": toolchain.bazel_version, **versions},
+            fingerprint=toolchain.fingerprint,
+            key={name: value for call in result.calls for name, value in call.key.items()},
+            notes=(f"The cache was not fully used: {result.uncached}",) if result.uncached else (),
+        )
 
 
-def _open_log(folder: Path, work: Work) -> Path:
-    """Each attempt has a log, and `build.log` is another name for the owner's latest."""
-    folder.mkdir(parents=True, exist_ok=True)
-    log = folder / f"{work.job}.log"
-    log.touch()
-    if not work.helper:
-        (folder / "build.log").unlink(missing_ok=True)
-        os.link(log, folder / "build.log")
-    return log
+def _why_no_leases(bazel: str, remote: Remote, *, wanted: bool) -> str | None:
+    if parse_version(bazel) < CACHE_SINCE:
+        return f"Bazel {bazel} is too old for the cache, so its cells build without it."
+    if wanted and parse_version(bazel) < LEASES_SINCE:
+        return f"Bazel {bazel} is too old for leases, so its cells build without them."
+    if wanted and (remote.read_only or not remote.own):
+        return f"{remote.url} grants no leases, so nodes may compile the same action at once."
+    return None
 
 
-def _follow(work: Work, node: Node, log: Path) -> Json:
-    told_to_stop = False
-
-    def on_status(status: Json) -> None:
-        nonlocal told_to_stop
-        work.step = status.get("step", work.step)
-        work.done, work.total = status.get("progress") or (0, 0)
-        work.backlog, work.stored = status.get("backlog", 0), status.get("stored")
-        work.heard, work.detail = time.monotonic(), ""
-        if work.stopping and not told_to_stop:
-            node.call_untyped("job.operations.cancel", {"job": work.job})
-            told_to_stop = True
-
-    with log.open("ab", buffering=0) as file:
-        request = {"job": work.job, "offset": file.tell()}
-        return node.call_untyped("job.operations.follow", request, on_event=on_status, on_data=file.write)
-
-
-def _findings(context: Context, job: Job, result: Json, steps: dict[str, float]) -> dict[str, Any]:
-    calls = result.get("calls", [])
-    totals = total_events(event for call in calls for event in call["events"])
-    for step, seconds in result.get("times", {}).items():
-        steps[step] = steps.get(step, 0) + seconds
-    if "execution" in steps and totals.execution_seconds:
-        # All else in that time is Bazel starting, fetching and analysing.
-        steps["analysis"] = max(0, steps["execution"] - totals.execution_seconds)
-        steps["execution"] -= steps["analysis"]
-    variables = job.toolchain.variables.items()
-    versions = {name.partition(".")[0]: value for name, value in variables if name.endswith(".version")}
-    return {
-        "steps": steps,
-        "cached": totals.cached,
-        "critical_path_seconds": totals.critical_path_seconds,
-        "lease_wait_seconds": result.get("starved", 0),
-        "commit": context.order.snapshots[job.cell.id].commit,
-        "toolchain": {"bazel": job.toolchain.bazel_version, **versions},
-        "fingerprint": job.toolchain.fingerprint,
-        "key": {name: value for call in calls for name, value in call["key"].items()},
-    }
+def _blame(error: FarmError | OSError, node: str, stage: Stage) -> Outcome:
+    """Only a fault of the node earns another attempt, or counts against the node."""
+    if isinstance(error, OSError):
+        cause, fix = f"on the controller: {error}", "Check the free disk space there, then `farm resume`."
+        return Outcome(Ending.FAILED, Failure(blame=Blame.FLEET, cause=cause, fix=fix))
+    blame = Blame.CODE if isinstance(error, BadInput) else Blame.FLEET
+    failure = Failure(blame=blame, cause=str(error).removeprefix(f"{node}: "), fix=error.remedy)
+    is_the_nodes = blame is Blame.FLEET and error.place in ("", node) and stage is not Stage.PUBLISH
+    return Outcome(Ending.NODE_FAILED if is_the_nodes else Ending.FAILED, failure)

@@ -1,13 +1,11 @@
 """A run's cache, and each node's way to it."""
 
 import contextlib
-import dataclasses
 import threading
 from collections.abc import Callable
 from pathlib import Path
 
-from farm.agent.bazel.flags import TLS_FLAGS, Remote
-from farm.agent.call import Json
+from farm.agent.protocol.bazel import PROBE_CACHE, Remote
 from farm.cache.embedded import EmbeddedCache
 from farm.config.fleet import Endpoint, Fleet, NodeSpec
 from farm.errors import FleetError
@@ -15,55 +13,53 @@ from farm.nodes.node import Node
 from farm.nodes.tunnel.tunnels import Tunnels
 
 
-def describe(endpoint: Endpoint) -> Json:
-    """An endpoint as the agent takes it."""
-    return for_agent(_remote(endpoint))
+def remote_of(endpoint: Endpoint) -> Remote:
+    names = ("ca_certificate", "client_certificate", "client_key")
+    pems = {name: path.read_text() for name in names if (path := getattr(endpoint, name))}
+    return Remote(endpoint.url, endpoint.instance, dict(endpoint.headers), pems)
 
 
-def for_agent(remote: Remote) -> Json:
-    return {"url": remote.url, "instance": remote.instance, "headers": dict(remote.headers), **remote.pems}
+class CacheLink:
+    """A cache or a Remote Execution service. One that already runs needs no care, so here none is taken."""
 
+    def start(self) -> None: ...
 
-def _remote(endpoint: Endpoint) -> Remote:
-    pems = {name: path.read_text() for name in TLS_FLAGS if (path := getattr(endpoint, name))}
-    return Remote(url=endpoint.url, instance=endpoint.instance, headers=endpoint.headers, pems=pems)
+    def wait_ready(self) -> None: ...
 
+    def revive(self) -> None: ...
 
-class ExternalCache:
-    """A cache or a Remote Execution service that already runs. Nodes reach it by themselves."""
-
-    def __init__(self, fleet: Fleet, endpoint: Endpoint) -> None:
-        self._fleet = fleet
-        self._remote = _remote(endpoint)
-
-    def start(self) -> None:
-        pass
-
-    def wait_ready(self) -> None:
-        pass
-
-    def revive(self) -> None:
-        pass
+    def leave(self) -> None:
+        """Has it stop by itself, without waiting for that."""
 
     def stop(self, progress: Callable[[str], None]) -> str | None:
-        return None
+        """Returns a note for the user if something had to be left undone."""
 
     def reach(self, node: Node) -> Remote:
-        answer = node.call_untyped("net.leases.probe", {"endpoint": for_agent(self._remote)})
-        if not answer["reachable"]:
+        raise NotImplementedError
+
+
+class ExternalCache(CacheLink):
+    """A service that nodes reach by themselves."""
+
+    def __init__(self, fleet: Fleet, endpoint: Endpoint) -> None:
+        self._fleet, self._remote = fleet, remote_of(endpoint)
+
+    def reach(self, node: Node) -> Remote:
+        probe = node.call(PROBE_CACHE, self._remote)
+        if probe.problem:
             remedy = "Check the address in the fleet file, as this node sees it, and that the service runs."
             raise FleetError(
-                f"cannot use {self._remote.url}: {answer['problem']}", place=node.name, remedy=remedy
+                f"cannot use {self._remote.url}: {probe.problem}", place=node.name, remedy=remedy
             )
         if executor := self._fleet.remote_execution:
-            return dataclasses.replace(
-                self._remote, executor_jobs=executor.jobs, properties=executor.properties
-            )
-        own, downloads = answer["leases"], bool(self._fleet.cache.download_hosts)
-        return dataclasses.replace(self._remote, own=own, compress=own, downloads=downloads)
+            return self._remote._replace(executor_jobs=executor.jobs, properties=dict(executor.properties))
+        downloads = bool(self._fleet.cache.download_hosts)
+        return self._remote._replace(
+            own=probe.own, read_only=probe.read_only, compress=probe.own, downloads=downloads
+        )
 
 
-class OwnCache:
+class OwnCache(CacheLink):
     """The embedded cache and the tunnels to it. Both outlive the controller, and a new one finds them."""
 
     def __init__(self, fleet: Fleet, home: Path, state: Path) -> None:
@@ -96,6 +92,10 @@ class OwnCache:
             except FleetError:
                 self._tunnelled[spec.name] = self._tunnelled.pop(spec.name)
 
+    def leave(self) -> None:
+        self._tunnels.stop()
+        self._cache.ask_to_stop()
+
     def stop(self, progress: Callable[[str], None]) -> str | None:
         with contextlib.suppress(FleetError):
             self._tunnels.stop()
@@ -112,9 +112,6 @@ class OwnCache:
             compress=not node.spec.local,
             downloads=self._downloads,
         )
-
-
-CacheLink = OwnCache | ExternalCache
 
 
 def link_cache(fleet: Fleet, home: Path, state: Path) -> CacheLink:

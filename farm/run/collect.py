@@ -1,45 +1,65 @@
-"""Brings a finished job's files to the controller."""
+"""Brings a finished job's files to the controller, and from there to where they are published."""
 
 import os
 import shutil
 from pathlib import Path, PurePosixPath
 
-from farm.agent.call import Json
+from farm.agent.protocol.jobs import COLLECT_JOB, ResultFile
 from farm.errors import FleetError
-from farm.history.records import Artifact
-from farm.nodes.node import Node
+from farm.history.records import Artifact, CellRecord
+from farm.matrix.cell import Patch
+from farm.redaction import redact
+from farm.run.job import PreparedJob, Role
 from farm.run.results import artifact_folder
-from farm.run.scheduler.messages import Work
+from farm.run.scheduler.messages import Findings
 from farm.system.files import sha256
 
 
-def collect(node: Node, work: Work, cell_folder: Path, out: Path) -> tuple[Artifact, ...]:
+def collect(job: PreparedJob, cell_folder: Path, out: Path) -> tuple[Artifact, ...]:
     """Artifacts go under `out`. Bazel's profiles and execution logs go into the cell's folder."""
-    artifacts = artifact_folder(out, work.cell.id)
-    if not work.helper:
+    artifacts, helper = artifact_folder(out, job.cell.id), job.role is Role.HELPER
+    if not helper:
         shutil.rmtree(artifacts, ignore_errors=True)
     arrived: list[Path] = []
 
-    def begin(file: Json) -> None:
-        name = PurePosixPath(os.fsencode(file["name"]).decode(errors="replace"))  # JSON holds only Unicode.
+    def begin(file: ResultFile) -> None:
+        name = PurePosixPath(os.fsencode(file.name).decode(errors="replace"))  # JSON holds only Unicode.
         if name.is_absolute() or ".." in name.parts:
-            raise FleetError(f"the node sent a file named {name}", place=node.name)
-        if file["kind"] == "artifact":
+            raise FleetError(f"the node sent a file named {name}", place=job.node.name)
+        if file.is_artifact:
             path = artifacts / name
         else:
             kind, _, rest = name.name.partition("-")
-            path = cell_folder / f"{kind}-{'helper-' * work.helper}{work.job.rpartition('-')[2]}-{rest}"
+            path = cell_folder / f"{kind}-{'helper-' * helper}{job.id.rpartition('-')[2]}-{rest}"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.unlink(missing_ok=True)
-        path.touch(0o777 if file["program"] else 0o666)
+        path.touch(0o777 if file.is_program else 0o666)
         arrived.append(path)
 
     def append(data: bytes) -> None:
         with arrived[-1].open("ab") as file:
             file.write(data)
 
-    node.call_untyped("job.operations.collect", {"job": work.job}, on_event=begin, on_data=append)
+    job.node.call(COLLECT_JOB, job.id, on_event=begin, on_data=append)
     return tuple(_describe(path, out) for path in arrived if path.is_relative_to(artifacts))
+
+
+def publish_cell(job: PreparedJob, findings: Findings, out: Path) -> str:
+    """Returns the folder that now holds the artifacts and their record."""
+    from farm.artifacts.publish import publish
+
+    cell, secrets = job.cell, job.secrets()
+    assert cell.publish
+    edits = [
+        {"patch": edit.file.name, "sha256": sha256(str(edit.file))}
+        if isinstance(edit, Patch)
+        else {"file": edit.path, "old": edit.old, "new": edit.new}
+        for edit in cell.edits
+    ]
+    flags = [redact(flag, secrets) for flag in job.build.flags]
+    provenance = {"source_tree": job.tree, "patches": edits, "flags": flags, "targets": job.build.targets}
+    record = CellRecord(id=cell.id, matrix=cell.matrix, values=dict(cell.values), **vars(findings))
+    return publish(cell.publish, job.run, record, out, provenance)
 
 
 def _describe(path: Path, out: Path) -> Artifact:

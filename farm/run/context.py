@@ -1,27 +1,32 @@
 """What all of a run's workers share."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from farm.config.fleet import Fleet
 from farm.history.journal import Journal
+from farm.nodes.facts import Facts
+from farm.nodes.node import Node
 from farm.run.cache_link import CacheLink
 from farm.run.prepare import JobPreparer
-from farm.run.scheduler.scheduler import Board
-from farm.run.spec import Order
+from farm.run.scheduler.messages import Event
+from farm.run.spec import RunSpec
 
 
 @dataclass(frozen=True, kw_only=True)
-class Context:
+class RunContext:
+    """Any thread may use it. The scheduler is not here: it is reached only through `post`."""
+
     run: str
     out: Path
-    order: Order
+    spec: RunSpec
     fleet: Fleet
     journal: Journal
-    board: Board
     cache: CacheLink
     preparer: JobPreparer
-    visited: frozenset[str]
-    """The nodes on which an earlier controller started jobs."""
     sharers: int
     """How many nodes share leases, or 0 without them."""
+    post: Callable[[Event], None]
+    connected: dict[Node, Facts] = field(default_factory=dict)
+    """The nodes that workers have open, on any of which a smoke test may run."""

@@ -17,15 +17,18 @@ from farm.matrix.cell import Cell, Plan
 from farm.matrix.load import load_plan
 from farm.nodes.each import on_each_node
 from farm.nodes.facts import measure_facts
+from farm.nodes.providers.provider import offered_labels
 from farm.run.results import SUMMARY, make_out_folder
-from farm.run.spec import Order
+from farm.run.spec import RunSpec
 from farm.sources.snapshot import snapshot_cells
 from farm.sources.store import SourceStore
 from farm.system.files import sha256
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Request:
+class RunRequest:
+    """What `farm build-matrix` was asked for."""
+
     matrix: Path
     out: Path
     only: tuple[str, ...] = ()
@@ -36,12 +39,14 @@ class Request:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class OpenRun:
+    """A run that is ready to be conducted."""
+
     record: RunRecord
-    order: Order
+    spec: RunSpec
     cells: Sequence[Cell]
 
 
-def open_run(request: Request, fleet: Fleet, journal: Journal, say: Callable[[str], None]) -> OpenRun:
+def open_run(request: RunRequest, fleet: Fleet, journal: Journal, say: Callable[[str], None]) -> OpenRun:
     started = time.time()
     native_caps = functools.cache(lambda: fleet_caps(fleet))
     plan = load_plan(request.matrix, only=request.only, native_caps=native_caps)
@@ -54,7 +59,7 @@ def open_run(request: Request, fleet: Fleet, journal: Journal, say: Callable[[st
     run_id = f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
     sources = SourceStore(journal.home)
     with sources.held():
-        order = Order(
+        spec = RunSpec(
             matrix=plan.file,
             matrix_sha256=sha256(str(plan.file)),
             fleet=fleet.file and fleet.file.absolute(),
@@ -64,7 +69,7 @@ def open_run(request: Request, fleet: Fleet, journal: Journal, say: Callable[[st
             snapshots=snapshot_cells(sources, cells, skip=[out, *own_folders(fleet, journal.home)], say=say),
         )
         make_out_folder(out)
-        order.save(journal.run_folder(run_id))
+        spec.save(journal.run_folder(run_id))
     (out / SUMMARY).unlink(missing_ok=True)  # Or an earlier run's would pass for this one's.
     record = RunRecord(
         id=run_id,
@@ -79,19 +84,19 @@ def open_run(request: Request, fleet: Fleet, journal: Journal, say: Callable[[st
             for cell in cells
         ),
     )
-    return OpenRun(record=record, order=order, cells=cells)
+    return OpenRun(record=record, spec=spec, cells=cells)
 
 
-def reopen_run(record: RunRecord, order: Order, say: Callable[[str], None]) -> OpenRun:
+def reopen_run(record: RunRecord, spec: RunSpec, say: Callable[[str], None]) -> OpenRun:
+    if spec.matrix_changed:
+        say(f"warning: {spec.matrix} has changed, and the cells still to build follow the new version.")
+    return OpenRun(record=reopened(record), spec=spec, cells=spec.cells())
+
+
+def reopened(run: RunRecord) -> RunRecord:
     """What passed or failed on its own merits stays. All else is queued again."""
-    if order.matrix_changed:
-        say(f"warning: {order.matrix} has changed, and the cells still to build follow the new version.")
-    cells = tuple(
-        _reopened(cell) if _was_cut_short(cell) or _lost_artifacts(record, cell) else cell
-        for cell in record.cells
-    )
-    reopened = dataclasses.replace(record, status=Status.RUNNING, finished=None, cells=cells)
-    return OpenRun(record=reopened, order=order, cells=order.cells())
+    cells = tuple(_requeued(it) if _was_cut_short(it) or _lost_artifacts(run, it) else it for it in run.cells)
+    return dataclasses.replace(run, status=Status.RUNNING, finished=None, cells=cells)
 
 
 def has_work_left(record: RunRecord) -> bool:
@@ -101,7 +106,7 @@ def has_work_left(record: RunRecord) -> bool:
     )
 
 
-def _reopened(cell: CellRecord) -> CellRecord:
+def _requeued(cell: CellRecord) -> CellRecord:
     on_a_node = any(it.status is Status.RUNNING and not it.helper for it in cell.attempts)
     return dataclasses.replace(
         cell, status=Status.RUNNING if on_a_node else Status.QUEUED, failure=None, notes=()
@@ -151,7 +156,7 @@ def own_folders(fleet: Fleet, home: Path) -> list[Path]:
 
 
 def check_labels(cells: Sequence[Cell], fleet: Fleet) -> None:
-    offered = {node.labels for node in fleet.nodes} | ({fleet.slurm.labels} if fleet.slurm else set())
+    offered = offered_labels(fleet)
     for cell in cells:
         if not any(cell.labels <= labels for labels in offered):
             cause = f"no node has the labels {', '.join(sorted(cell.labels))}"

@@ -4,8 +4,8 @@ import dataclasses
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from farm.agent.bazel.flags import Remote
-from farm.agent.bazel.versions import parse_version
+from farm.agent.protocol.bazel import Remote
+from farm.agent.protocol.jobs import START_JOB
 from farm.archives.supply import supply_archives
 from farm.config.fleet import Fleet
 from farm.config.tools import Toolchain
@@ -15,7 +15,7 @@ from farm.matrix.cell import Cell
 from farm.nodes.node import Node
 from farm.preflight.checks import Preflight, check_before_start
 from farm.preflight.subjects import Subjects
-from farm.run.job import Job, Role
+from farm.run.job import PreparedJob, Role
 from farm.sources.store import SourceStore
 from farm.toolchains.provision import Provisioner
 
@@ -28,6 +28,8 @@ def wheels_of(cells: Iterable[CellRecord]) -> list[Artifact]:
 
 
 class JobPreparer:
+    """Serves all of a run's workers at once."""
+
     def __init__(self, fleet: Fleet, home: Path, run: str, out: Path) -> None:
         self.provisioner = Provisioner(fleet)
         self.preflight = Preflight(fleet.mirrors, self.provisioner)
@@ -47,7 +49,7 @@ class JobPreparer:
         remote: Remote,
         slots: int,
         progress: Callable[[str], None],
-    ) -> Job:
+    ) -> PreparedJob:
         """Installs what the cell needs. `upstream` are the cells that it is built against."""
         subject = self.subjects.of(cell, tree)
         wheels = tuple(self._out / wheel.path for wheel in wheels_of(upstream))
@@ -55,8 +57,7 @@ class JobPreparer:
         toolchain = self.install(node, cell, tree, progress)
         if role is not Role.SHELL:
             check_before_start(node, subject, toolchain)
-        version = parse_version(toolchain.bazel_version)
-        return Job(
+        return PreparedJob(
             id=job,
             run=self._run,
             role=role,
@@ -67,7 +68,7 @@ class JobPreparer:
             toolchain=toolchain,
             remote=remote,
             slots=slots,
-            archive_flags=supply_archives(node, self._fleet.mirrors, self._home, version),
+            mirror=supply_archives(node, self._fleet.mirrors, self._home),
             upstream=[artifact.sha256 for record in upstream for artifact in record.artifacts],
         )
 
@@ -75,11 +76,11 @@ class JobPreparer:
         versions = self._sources.version_folder(tree, cell.workspace)
         return self.provisioner.ensure(node, cell.needs, workspace=versions, progress=progress)
 
-    def start(self, job: Job) -> None:
+    def start(self, job: PreparedJob) -> None:
         """Sends the source files that the node lacks. A job that is already there is left as it is."""
-        request = job.request()
+        spec = job.spec()
         for _ in range(SOURCE_ROUNDS):
-            missing = job.node.call_untyped("job.operations.start", request)["missing"]
+            missing = job.node.call(START_JOB, spec)
             if not missing:
                 return
             self._sources.send(job.node, missing)

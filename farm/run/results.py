@@ -1,5 +1,6 @@
 """A finished run as users and their scripts get it: `summary.json`, the logs and the exit status."""
 
+import contextlib
 import dataclasses
 import json
 import shutil
@@ -78,6 +79,16 @@ def write_results(journal: Journal, run: RunRecord) -> None:
                     f"farm: {cell.failure.cause if cell.failure else cell.status}\n", errors="replace"
                 )
     write_text(str(out / SUMMARY), json.dumps(summarize(run), indent=2) + "\n", 0o666)
+
+
+def move_results(run: RunRecord, out: Path) -> RunRecord:
+    make_out_folder(out)
+    if out.resolve() != Path(run.out).resolve():
+        for artifact in (artifact for cell in run.cells for artifact in cell.artifacts):
+            (out / artifact.path).parent.mkdir(parents=True, exist_ok=True)
+            with contextlib.suppress(FileNotFoundError):  # Its cell is then built again.
+                shutil.copy(Path(run.out, artifact.path), out / artifact.path)
+    return dataclasses.replace(run, out=str(out))
 
 
 def _summarize_cell(cell: CellRecord) -> dict[str, Any]:

@@ -1,126 +1,168 @@
-"""The main job, top to bottom: start the cache, put the nodes to work, watch, hand over the results.
+"""The life of a run: it is started or resumed, conducted until every cell is settled, and closed.
 
-`opening` comes before it. The decisions are the `board`'s, and each node's `worker` acts on them.
+`opening` turns a request into a run, `loop` carries out the scheduler's decisions, and `attempt` tells what
+happens to one cell on one node.
 """
 
-import contextlib
 import dataclasses
-import threading
+import subprocess
+import sys
 import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import IO
 
-from farm.config.fleet import Fleet
+from farm.agent.protocol.jobs import STOP_JOBS, RunJobs
+from farm.config.fleet import Fleet, NodeSpec
 from farm.errors import FarmError
 from farm.history.journal import Journal
-from farm.history.records import Blame, Failure, RunRecord
+from farm.history.records import Blame, CellRecord, Failure, RunRecord, Status
+from farm.nodes.each import on_each_node
+from farm.nodes.providers.provider import providers_of
 from farm.run.cache_link import link_cache
-from farm.run.context import Context
-from farm.run.crew import Crew
-from farm.run.opening import OpenRun
-from farm.run.prepare import JobPreparer
-from farm.run.results import final_status, write_results
-from farm.run.scheduler.placement import Experience
-from farm.run.scheduler.recorder import Ledger, Listener
-from farm.run.scheduler.scheduler import Board
+from farm.run.loop import CANCEL_FILE, Audience, RunLoop
+from farm.run.opening import OpenRun, RunRequest, has_work_left, open_run, reopen_run
+from farm.run.results import final_status, move_results, write_results
+from farm.run.scheduler.messages import CannotStart, Noted
+from farm.run.spec import RunSpec
 from farm.why.costs import add_costs
 
-CANCEL_FILE = "cancel"
-"""In a run's folder: how `farm cancel` reaches the controller."""
-TICK = 0.2
-UPKEEP_INTERVAL = 2.0
+LAST_TRY_SECONDS = 15.0
+"""How long a run's end waits for the nodes that it lost, to stop what they may still be building."""
+
+FleetReader = Callable[[Path | None], Fleet]
+"""Takes the fleet file that the run was started with."""
 
 
-class Audience(Listener, Protocol):
-    def show(self, board: Board) -> None:
-        """Called a few times a second."""
+def start_run(request: RunRequest, fleet: Fleet, journal: Journal, audience: Audience) -> RunRecord:
+    run = open_run(request, fleet, journal, audience.say)
+    with _claim(run.record.id, journal, lambda: None):
+        return _conduct(run, fleet, journal, audience)
 
-    def interrupted(self) -> bool: ...
+
+def start_detached(request: RunRequest, fleet: Fleet, journal: Journal, audience: Audience) -> str:
+    """Returns the run's id once a controller in the background has taken it up."""
+    run = open_run(request, fleet, journal, audience.say).record
+    journal.save_run(run)
+    argv = [sys.executable, "-P", "-m", "farm", "resume", run.id]
+    with (journal.run_folder(run.id) / "controller.log").open("ab") as log:
+        controller = subprocess.Popen(
+            argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
+        )
+    while controller.poll() is None and not journal.has_controller(run.id):
+        time.sleep(0.05)
+    return run.id
 
 
-def conduct(run: OpenRun, fleet: Fleet, journal: Journal, audience: Audience) -> RunRecord:
-    """Builds the run to its end. The caller holds the journal's claim on it."""
+def resume_run(
+    run_id: str, out: Path | None, read_fleet: FleetReader, journal: Journal, audience: Audience
+) -> RunRecord:
+    """Finishes a run. While it has a controller, this only shows it."""
+    watched: dict[str, Status] = {}
+
+    def watch() -> None:
+        for cell in journal.run(run_id).cells:
+            if watched.get(cell.id) is not cell.status:
+                audience.changed(cell)
+            watched[cell.id] = cell.status
+
+    with _claim(run_id, journal, watch):
+        run, spec = journal.run(run_id), RunSpec.load(journal.run_folder(run_id))
+        run = move_results(run, out.absolute()) if out else run
+        if has_work_left(run) and not (watched and run.status.final):
+            fleet = read_fleet(spec.fleet)
+            return _conduct(reopen_run(run, spec, audience.say), fleet, journal, audience)
+        journal.save_run(run)
+        write_results(journal, run)
+        return run
+
+
+def cancel_run(run_id: str, read_fleet: FleetReader, journal: Journal, audience: Audience) -> RunRecord:
+    """Asks the run's controller and waits for it. If there is none, or it dies, does the work itself."""
+    folder = journal.run_folder(run_id)
+    fleet = read_fleet(RunSpec.load(folder).fleet)
+    with _claim(run_id, journal, (folder / CANCEL_FILE).touch):
+        run = journal.run(run_id)
+        # A run that has ended may still have jobs on the nodes that it lost.
+        lost = {node.name for node in run.nodes if node.lost or not node.jobs}
+        names = run.visited_nodes & lost if run.status.final else run.visited_nodes
+        _stop_jobs(run_id, [spec for spec in fleet.nodes if spec.name in names], fleet, audience)
+        if run.status.final:
+            return run
+        for provider in providers_of(fleet, folder):
+            provider.release()
+        if left_behind := link_cache(fleet, journal.home, folder).stop(audience.say):
+            audience.say(left_behind)
+        run = dataclasses.replace(run, cells=tuple(map(_cancelled, run.cells)))
+        return _close(run, fleet, journal, audience, interrupted=True)
+
+
+def _conduct(run: OpenRun, fleet: Fleet, journal: Journal, audience: Audience) -> RunRecord:
     journal.save_run(run.record)
-    context = _assemble(run, fleet, journal, audience)
-    board, cache, crew = context.board, context.cache, Crew(context)
-    interrupted = False
-    try:
-        cache.start()
-        crew.start()  # Nodes connect while the cache comes up.
-        cache.wait_ready()
-        interrupted = _watch(context, crew, audience)
-    except FarmError as error:
-        board.abandon(Failure(blame=Blame.FLEET, cause=str(error), fix=error.remedy))
-    finally:
-        crew.stop()
-        if left_behind := cache.stop(audience.say):
-            board.note(left_behind)
-    with board.lock:
-        return close(board.ledger.run, fleet, journal, audience, interrupted=interrupted)
+    folder = journal.run_folder(run.record.id)
+    cache, providers = link_cache(fleet, journal.home, folder), providers_of(fleet, folder)
+    loop = RunLoop(run, fleet, journal, cache, providers, audience)
+    with audience:
+        try:
+            cache.start()
+            loop.call_nodes()  # They connect while the cache comes up.
+            cache.wait_ready()
+            loop.build()
+        except FarmError as error:
+            loop.handle(CannotStart(Failure(blame=Blame.FLEET, cause=str(error), fix=error.remedy)))
+        finally:
+            loop.dismiss_workers()
+            if isinstance(sys.exception(), KeyboardInterrupt):  # A second Ctrl-C waits for nothing.
+                cache.leave()
+            else:
+                _stop_jobs(
+                    run.record.id, loop.scheduler.nodes_with_strays(), fleet, audience, LAST_TRY_SECONDS
+                )
+                for provider in providers:
+                    provider.release()
+                if left_behind := cache.stop(audience.say):
+                    loop.handle(Noted(left_behind))
+        return _close(loop.scheduler.view().run, fleet, journal, audience, interrupted=loop.interrupted)
 
 
-def close(
-    run: RunRecord, fleet: Fleet, journal: Journal, listener: Listener, *, interrupted: bool
+def _close(
+    run: RunRecord, fleet: Fleet, journal: Journal, audience: Audience, *, interrupted: bool
 ) -> RunRecord:
     """Works out what was shared, and writes the results and the metrics."""
-    run = dataclasses.replace(
-        add_costs(journal, run), status=final_status(run.cells, interrupted=interrupted), finished=time.time()
-    )
+    status = final_status(run.cells, interrupted=interrupted)
+    run = dataclasses.replace(add_costs(journal, run), status=status, finished=time.time())
     write_results(journal, run)
     journal.save_run(run)
     if fleet.metrics.pushgateway or fleet.metrics.textfile:
         from farm.metrics.export import export_metrics
 
         for warning in export_metrics(fleet.metrics, journal, run):
-            listener.say(f"warning: {warning}")
+            audience.say(f"warning: {warning}")
     return run
 
 
-def _assemble(run: OpenRun, fleet: Fleet, journal: Journal, listener: Listener) -> Context:
-    record, out = run.record, Path(run.record.out)
-    experience = Experience.from_runs(journal.runs(record.matrix, before=record.started))
-    nodes = len(fleet.nodes) + (fleet.slurm.count if fleet.slurm else 0)
-    return Context(
-        run=record.id,
-        out=out,
-        order=run.order,
-        fleet=fleet,
-        journal=journal,
-        board=Board(Ledger(journal, record, listener), run.cells, experience, fail_fast=run.order.fail_fast),
-        cache=link_cache(fleet, journal.home, journal.run_folder(record.id)),
-        preparer=JobPreparer(fleet, journal.home, record.id, out),
-        visited=record.visited_nodes,
-        # One node has nobody to share with, unless other runs use the same cache.
-        sharers=nodes if record.leases and (nodes > 1 or fleet.cache.endpoint) else 0,
+def _claim(run_id: str, journal: Journal, while_waiting: Callable[[], object]) -> IO[str]:
+    """Becomes the run's controller, once any other has ended or died."""
+    while not (claim := journal.claim(run_id)):
+        while_waiting()
+        time.sleep(0.3)
+    (journal.run_folder(run_id) / CANCEL_FILE).unlink(missing_ok=True)
+    return claim
+
+
+def _stop_jobs(
+    run_id: str, specs: Sequence[NodeSpec], fleet: Fleet, audience: Audience, timeout: float | None = None
+) -> None:
+    answers = on_each_node(specs, fleet, lambda node: node.call(STOP_JOBS, RunJobs(run_id)), timeout=timeout)
+    for name, error in answers.items():
+        if error:
+            audience.say(f"warning: a build on {name} may still be running: {error.cause}")
+
+
+def _cancelled(cell: CellRecord) -> CellRecord:
+    attempts = tuple(
+        it if it.status.final else dataclasses.replace(it, status=Status.CANCELLED, finished=time.time())
+        for it in cell.attempts
     )
-
-
-def _watch(context: Context, crew: Crew, audience: Audience) -> bool:
-    """Until every cell is settled. Returns whether someone cancelled the run."""
-    board = context.board
-    cancel_file = context.journal.run_folder(context.run) / CANCEL_FILE
-    upkeep = threading.Thread(target=_keep_up, args=(context, crew), daemon=True)
-    upkeep.start()
-    interrupted = False
-    while not board.settled.wait(TICK):
-        if not interrupted and (audience.interrupted() or cancel_file.exists()):
-            interrupted = True
-            audience.say("Stopping the builds.")
-            board.cancel()
-        board.tick()
-        audience.show(board)
-    board.tick()
-    upkeep.join()  # Or it could revive the cache after its end.
-    return interrupted
-
-
-def _keep_up(context: Context, crew: Crew) -> None:
-    """What may block on the network, apart from the thread that answers Ctrl-C."""
-    while not context.board.settled.wait(UPKEEP_INTERVAL):
-        with contextlib.suppress(FarmError, OSError):
-            context.cache.revive()
-        try:
-            crew.muster()
-        except FarmError as error:
-            context.board.note(str(error))
-            context.board.roster.expected = None
+    status = cell.status if cell.status.final else Status.CANCELLED
+    return dataclasses.replace(cell, status=status, attempts=attempts)

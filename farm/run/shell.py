@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from farm.agent.protocol.jobs import SHELL
 from farm.config.fleet import Fleet
 from farm.history.journal import Journal
 from farm.history.lookup import find_cell
@@ -14,7 +15,7 @@ from farm.nodes.node import Node
 from farm.run.cache_link import link_cache
 from farm.run.job import Role
 from farm.run.prepare import JobPreparer
-from farm.run.spec import Order
+from farm.run.spec import RunSpec
 
 
 @contextlib.contextmanager
@@ -28,8 +29,8 @@ def cell_shell(
 ) -> Iterator[list[str]]:
     """A command line to run on the node: `command`, or a shell, as the cell's latest run had things."""
     run, record = find_cell(journal, cell_id)
-    order = Order.load(journal.run_folder(run.id))
-    cell = next(cell for cell in order.cells() if cell.id == record.id)
+    spec = RunSpec.load(journal.run_folder(run.id))
+    cell = next(cell for cell in spec.cells() if cell.id == record.id)
     name = f"shell-{secrets.token_hex(4)}"
     state = journal.run_folder(run.id) / name
     cache = link_cache(fleet, journal.home, state)
@@ -42,14 +43,14 @@ def cell_shell(
             cell,
             job=name,
             role=Role.SHELL,
-            tree=order.snapshots[cell.id].tree,
+            tree=spec.snapshots[cell.id].tree,
             upstream=[it for it in run.cells if it.id in cell.after],
             remote=cache.reach(node),
             slots=node.spec.jobs or measure_facts(node).default_jobs,
             progress=say,
         )
         preparer.start(job)
-        yield [*node.argv("job.shell.main"), job.folder, *command]
+        yield [*node.argv(SHELL), job.id, *command]
     finally:
         if left_behind := cache.stop(say):
             say(left_behind)

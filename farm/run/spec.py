@@ -15,7 +15,9 @@ FILE = "order.json"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Order:
+class RunSpec:
+    """The matrix is read again from its file, but the sources are kept as they were at the start."""
+
     format: int = 1
     matrix: Path
     matrix_sha256: str
@@ -27,12 +29,12 @@ class Order:
 
     def save(self, folder: Path) -> None:
         folder.mkdir(mode=0o700, parents=True)
-        write_text(str(folder / FILE), TypeAdapter(Order).dump_json(self).decode())
+        write_text(str(folder / FILE), TypeAdapter(RunSpec).dump_json(self).decode())
 
     @staticmethod
-    def load(folder: Path) -> "Order":
+    def load(folder: Path) -> "RunSpec":
         try:
-            return TypeAdapter(Order).validate_json((folder / FILE).read_bytes())
+            return TypeAdapter(RunSpec).validate_json((folder / FILE).read_bytes())
         except FileNotFoundError:
             raise BadInput(
                 f"the files of run {folder.name} have been removed",

@@ -5,7 +5,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from farm.agent.job.sources import LINK, PROGRAM, Tree
+from farm.agent.protocol.sources import LINK, PROGRAM, Tree
 from farm.errors import BadInput
 from farm.matrix.cell import Patch, Replacement
 from farm.sources.git import git

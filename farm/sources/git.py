@@ -8,11 +8,10 @@ import urllib.parse
 from collections.abc import Iterator
 from pathlib import Path
 
-from farm.agent.bazel.keys import short_hash
 from farm.errors import BadInput
 from farm.matrix.cell import GitSource
 from farm.redaction import redact, redact_url, split_login
-from farm.system.files import locked
+from farm.system.files import locked, short_hash
 
 PASSWORD_HELPER = """!answer() { printf 'password=%s\\n' "$FARM_GIT_PASSWORD"; }; answer"""
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from farm.agent.job.sources import Tree
+from farm.agent.protocol.sources import Tree
 from farm.errors import BadInput
 from farm.matrix.cell import Cell, GitSource, Patch, Replacement
 from farm.redaction import redact_url

@@ -15,12 +15,21 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
-from farm.agent.bazel.keys import short_hash
-from farm.agent.job.sources import BLOCK_HEADER, FILE, LINK, PROGRAM, Tree, blob_path, read_tree
+from farm.agent.protocol.sources import (
+    BLOCK_HEADER,
+    FILE,
+    LINK,
+    PROGRAM,
+    RECEIVE_SOURCES,
+    Tree,
+    blob_path,
+    read_tree,
+)
 from farm.errors import BadInput
 from farm.nodes.node import Node
 from farm.sources.listing import stays_a_link
 from farm.system import files
+from farm.system.files import short_hash
 
 BLOCK = 1 << 20
 SETTLED_NS = 2 * 10**9
@@ -115,7 +124,7 @@ class SourceStore:
         if not all(os.path.exists(self.path(digest)) for digest in digests):
             remedy = "Start a new run. What was compiled is still in the cache."
             raise BadInput("this run's copy of the source is gone", place=str(self.folder), remedy=remedy)
-        node.call_untyped("job.sources.receive", {"digests": digests}, upload=self._packed(digests))
+        node.call(RECEIVE_SOURCES, digests, upload=self._packed(digests))
 
     def _packed(self, digests: Sequence[str]) -> Iterator[bytes]:
         packed = bytearray()

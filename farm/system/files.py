@@ -5,9 +5,10 @@ import fcntl
 import hashlib
 import json
 import os
+import shlex
 import shutil
 import stat
-from typing import Any, Iterator
+from typing import Any, Iterator, Sequence
 
 
 def to_json(value: Any) -> bytes:
@@ -39,12 +40,23 @@ def write_text(path: str, text: str, mode: int = 0o600) -> None:
     os.replace(partial, path)
 
 
+def write_launcher(path: str, command: Sequence[str]) -> str:
+    """Writes a script that runs `command` with its own arguments added, and returns its path."""
+    write_text(path, '#!/bin/sh\nexec {} "$@"\n'.format(" ".join(map(shlex.quote, command))), 0o755)
+    return path
+
+
 def sha256(path: str) -> str:
     digest = hashlib.sha256()
     with open(path, "rb") as file:
         for block in iter(lambda: file.read(1 << 20), b""):
             digest.update(block)
     return digest.hexdigest()
+
+
+def short_hash(value: object) -> str:
+    """Names any value that JSON can hold."""
+    return hashlib.sha256(to_json(value)).hexdigest()[:20]
 
 
 def link_or_copy(source: str, target: str) -> None:

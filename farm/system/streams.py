@@ -7,8 +7,8 @@ import struct
 import threading
 from typing import Callable, Dict, Iterator, Tuple
 
-from farm.agent.call import FRAME_HEADER
-
+FRAME_HEADER = struct.Struct(">cI")
+"""A frame's kind and the size of its body."""
 OPEN, BYTES, TAKEN, RESET, PING = b"o", b"b", b"t", b"r", b"p"
 """BYTES with no bytes ends one direction of a stream."""
 NUMBER = struct.Struct(">I")

@@ -1,4 +1,4 @@
-"""Bazel's execution logs: asking for one, and reading either format as a stream of actions."""
+"""Bazel's execution logs: either format, read as a stream of actions."""
 
 import gzip
 import hashlib
@@ -14,20 +14,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 if TYPE_CHECKING:
     from farm.cache.wire import execution_log_pb2 as wire
 
-COMPACT, BINARY = ".compact.zst", ".binary"
+COMPACT = ".compact.zst"
 MAX_ENTRY = 256 << 20
 
 _INVOCATION = b"\x12"  # The tag of the entry that heads a compact log.
 _READ_SIZE = 1 << 20
-
-
-def log_flags(version: tuple[int, ...], path_stem: str) -> list[str]:
-    """The cheapest log that this Bazel has. Sorting would delay a build, and lose a killed one's log."""
-    if version >= (7, 4):
-        return [f"--execution_log_compact_file={path_stem}{COMPACT}"]
-    if version >= (7,):
-        return [f"--execution_log_binary_file={path_stem}{BINARY}", "--noexecution_log_sort"]
-    return [f"--experimental_execution_log_file={path_stem}{BINARY}"]
 
 
 class File(NamedTuple):

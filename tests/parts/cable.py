@@ -13,6 +13,7 @@ class Cable:
         self._connect = connect
         self._flowing = threading.Event()
         self._flowing.set()
+        self.accepted = 0
         self._live = set()
         self._stranded = set()
         threading.Thread(target=self._accept, daemon=True).start()
@@ -40,6 +41,7 @@ class Cable:
         with contextlib.suppress(OSError):
             while True:
                 client, _ = self._listener.accept()
+                self.accepted += 1
                 threading.Thread(target=self._carry, args=(client,), daemon=True).start()
 
     def _carry(self, client):

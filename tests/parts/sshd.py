@@ -97,6 +97,10 @@ class Sshd:
             self._process.terminate()
             self._process.wait()
 
+    def connections(self, name):
+        """How many have been made to this alias."""
+        return self._cables[name].accepted
+
     def drop(self):
         """Breaks every live connection."""
         for name in self._names:

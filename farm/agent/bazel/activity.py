@@ -12,6 +12,8 @@ BUSY_WINDOW = 0.5
 
 
 class Activity(NamedTuple):
+    """The actions that a server is running, and for how many seconds each has run."""
+
     pids: List[int]
     ages: List[float]
     busy: bool
@@ -19,6 +21,8 @@ class Activity(NamedTuple):
 
 
 class ServerWatch:
+    """Looks at a server's processes, and remembers them in case the server is killed."""
+
     def __init__(self) -> None:
         self.actions: Dict[int, processes.Stat] = {}
         self._table = processes.Table()

@@ -10,8 +10,9 @@ import os
 from typing import Callable, Dict, List, NamedTuple
 
 from farm.agent.bazel import repositories, servers
-from farm.agent.bazel.keys import short_hash
+from farm.agent.job.folder import is_running
 from farm.system import files
+from farm.system.files import short_hash
 
 STATE_FILE = "farm-1.json"
 LOG_PREFIX = "repositories-"
@@ -26,7 +27,9 @@ class Setting(NamedTuple):
     """A hash of every value by its name, also of those that only repository rules may depend on."""
 
 
-class State(NamedTuple):
+class BaseState(NamedTuple):
+    """What farm notes in an output base."""
+
     setting: Setting
     downloads: repositories.Downloads
     users: List[str]
@@ -54,7 +57,7 @@ def claim(
         if state.setting != setting:
             _hand_over(base, state, setting, bazel)
         users = sorted({*state.users, job} - {""})
-        files.write_json(os.path.join(base, STATE_FILE), State(setting, state.downloads, users))
+        files.write_json(os.path.join(base, STATE_FILE), BaseState(setting, state.downloads, users))
     return base
 
 
@@ -63,15 +66,15 @@ def new_log(base: str) -> str:
     return os.path.join(base, f"{LOG_PREFIX}{len(_logs(base)):06}")
 
 
-def _read_state(base: str) -> State:
+def _read_state(base: str) -> BaseState:
     setting, downloads, users = files.read_json(os.path.join(base, STATE_FILE), [["", {}], {}, []])
-    return State(Setting(*setting), downloads, [job for job in users if _is_alive(job)])
+    return BaseState(Setting(*setting), downloads, [job for job in users if _is_alive(job)])
 
 
 def _is_alive(job: str) -> bool:
     """A person's shell holds no lock, and removes its folder when it ends."""
     is_shell = os.path.basename(job).startswith("shell-")
-    return os.path.exists(job) if is_shell else files.is_locked(os.path.join(job, "alive.lock"))
+    return os.path.exists(job) if is_shell else is_running(job)
 
 
 def _logs(base: str) -> List[str]:
@@ -90,7 +93,9 @@ def _read_logs(base: str, downloads: repositories.Downloads) -> None:
         os.unlink(log)
 
 
-def _hand_over(base: str, state: State, setting: Setting, bazel: Callable[[str, List[str]], bool]) -> None:
+def _hand_over(
+    base: str, state: BaseState, setting: Setting, bazel: Callable[[str, List[str]], bool]
+) -> None:
     keeps_outputs = state.setting.salt == setting.salt
     forget = ["info", "release", "--nokeep_state_after_build"] if keeps_outputs else ["clean"]
     if servers.server_pid(base) and not bazel(base, forget):

@@ -29,6 +29,8 @@ _QUOTED = re.compile(r"""\\(.?)|"((?:\\.?|[^"\\])*)"?|'((?:\\.?|[^'\\])*)'?""")
 
 
 class Option(NamedTuple):
+    """A flag with its value, or any other word of a command line."""
+
     flag: str
     value: Optional[str]
 

@@ -7,7 +7,7 @@ import os
 import re
 from typing import Iterator, List, Sequence
 
-from farm.agent.bazel.keys import Value
+from farm.agent.protocol.bazel import Value
 from farm.agent.toolchains import find, measure
 
 ON_PATH = ("cc", "c++", "gcc", "g++", "clang", "clang++", "nvcc", "as", "ld", "ar", "python", "python3")

@@ -1,14 +1,12 @@
-"""The flags that farm adds to a cell's own. Pure."""
+"""The flags that farm adds to a cell's own."""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from typing import List, Sequence
 
-from farm.agent.bazel.versions import CACHE_SINCE, LEASES_SINCE, SCRUBBING_SINCE, Version, spell
-from farm.why.execution_log import log_flags
+from farm.agent.bazel.versions import SCRUBBING_SINCE, spell
+from farm.agent.protocol.bazel import CACHE_SINCE, LARGEST_GROUP, BazelSpec, Version, parse_version
+from farm.agent.protocol.jobs import JobSpec
 
-LARGEST_GROUP = 16
-"""The most nodes that work on one cell. Each of their actions ties up a thread in every other's Bazel."""
 IDLE_SERVER_SECONDS = 900
 HELD_LOOKUP_SECONDS = 3600
 """Bazel asks again after this long, so a compile that takes longer is still waited for."""
@@ -21,62 +19,28 @@ TLS_FLAGS = {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
-class Remote:
-    """The cache, or the Remote Execution service, as one node reaches it."""
-
-    url: str
-    instance: str = ""
-    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
-    pems: Mapping[str, str] = field(default_factory=dict, repr=False)
-    """The text of the TLS files, by the names in `TLS_FLAGS`."""
-    own: bool = False
-    """It is farm's cache, which grants leases and keeps instance names apart."""
-    compress: bool = False
-    downloads: bool = False
-    executor_jobs: int | None = None
-    """Set when the service runs the actions too."""
-    properties: Mapping[str, str] = field(default_factory=dict)
-
-    @property
-    def has_login(self) -> bool:
-        """Whether farm is known to have all the credentials that the server wants."""
-        return self.own or bool(self.headers or self.pems)
-
-
-def can_cache(version: Version) -> bool:
-    return version >= CACHE_SINCE
-
-
-def can_lease(version: Version) -> bool:
-    return version >= LEASES_SINCE
-
-
-def startup_flags(root: str) -> list[str]:
+def startup_flags(root: str) -> List[str]:
     return [f"--output_user_root={root}/bazel", f"--max_idle_secs={IDLE_SERVER_SECONDS}"]
 
 
-def asked_jobs(flags: Sequence[str]) -> int | None:
-    """A cell's own `--jobs`. farm sets that flag itself, so it takes the number as a limit on the slots."""
-    found = re.findall(r"(?:^|\0)(?:--jobs[=\0]|-j\0)([1-9]\d{0,4})(?=\0|$)", "\0".join(flags))
-    return int(found[-1]) if found else None
-
-
-def default_flags(
-    version: Version, remote: Remote, *, path: str, store: str, session: str | None
-) -> list[str]:
+def default_flags(job: JobSpec) -> List[str]:
     """These come after the project's rc files and before the cell's flags, which may override them."""
+    bazel, remote, version = job.bazel, job.bazel.remote, parse_version(job.bazel.version)
     flags = ["--color=no", "--curses=no", "--noannounce_rc", "--show_progress_rate_limit=1"]
-    flags += [*spell(version, "strict_env"), f"--action_env=PATH={path}"]
-    flags += spell(version, "host_action_env", f"PATH={path}")
-    if store.startswith("/tmp/"):  # The sandbox has a /tmp of its own.
-        flags += [f"--sandbox_add_mount_pair={store}"]
-    if not can_cache(version):
+    flags += [*spell(version, "strict_env"), f"--action_env=PATH={bazel.path}"]
+    flags += spell(version, "host_action_env", f"PATH={bazel.path}")
+    if bazel.store.startswith("/tmp/"):  # The sandbox has a /tmp of its own.
+        flags += [f"--sandbox_add_mount_pair={bazel.store}"]
+    if version < CACHE_SINCE:
         return flags
-    headers = {**remote.headers, **({"x-farm-session": session} if session else {})}
+    headers = {**remote.headers, **({"x-farm-session": job.id} if job.sharers else {})}
     flags += [f"--remote_header={name}={value}" for name, value in headers.items()]
-    flags += ["--remote_upload_local_results", "--remote_accept_cached", f"--remote_retries={RETRIES}"]
-    flags += spell(version, "eviction_retries", 5)
+    flags += [
+        f"--remote_upload_local_results={not remote.read_only}",
+        "--remote_accept_cached",
+        f"--remote_retries={RETRIES}",
+    ]
+    flags += spell(version, "eviction_retries", 5) + _download_flags(version, job.artifacts)
     if remote.own or remote.executor_jobs:
         flags += [f"--remote_timeout={HELD_LOOKUP_SECONDS}"]
     if remote.own:  # Other servers may hang up on a client that pings this often.
@@ -88,31 +52,55 @@ def default_flags(
     return flags
 
 
-def download_flags(version: Version, artifacts: Sequence[str]) -> list[str]:
-    """From Bazel 7 a cached file stays in the cache unless it is a target's output, or is asked for."""
-    paths = [re.fullmatch(r"(?:\./)?bazel-bin/([^*?[]+)", pattern) for pattern in artifacts]
-    regexes = [f".*/bin/{re.escape(path[1])}" for path in paths if path]
-    return [flag for regex in regexes for flag in spell(version, "download_regex", regex)]
+def mirror_flags(bazel: BazelSpec, root: str) -> List[str]:
+    """Where every command is to look for archives before it downloads them."""
+    version, mirror = parse_version(bazel.version), bazel.mirror
+    flags = [f"--repository_cache={root}/repository-cache", *(f"--distdir={it}" for it in mirror.distdirs)]
+    if mirror.distdirs:
+        flags += spell(version, "no_urls_as_canonical_id")
+    if mirror.downloader_config:
+        flags += spell(version, "downloader_config", mirror.downloader_config)
+    return flags
 
 
-def final_flags(version: Version, remote: Remote, *, folder: str, slots: int, sharers: int) -> list[str]:
-    """These come last, since farm depends on them. `sharers` is how many nodes share leases, or 0."""
+def final_flags(job: JobSpec, folder: str, call: str, salt: str) -> List[str]:
+    """These come last, since farm depends on them. The records of this `call` go into the job's `folder`."""
+    remote, version, slots = job.bazel.remote, parse_version(job.bazel.version), job.slots
     # A held lookup occupies one of Bazel's jobs but no CPU, so leases need many more jobs than slots.
-    threads = max(slots, 200, min(2 * slots * min(sharers, LARGEST_GROUP), 1000)) if sharers else slots
+    threads = (
+        max(slots, 200, min(2 * slots * min(job.sharers, LARGEST_GROUP), 1000)) if job.sharers else slots
+    )
     flags = [f"--jobs={remote.executor_jobs or threads}", *spell(version, "cpus", slots)]
-    flags += [f"--build_event_json_file={folder}/events-{{call}}.json"]
-    flags += ["--nobuild_event_json_file_path_conversion"]
-    flags += spell(version, "profile", f"{folder}/profile-{{call}}.json.gz")
-    # A disk cache from someone's rc file would ignore the salt of an older Bazel, and bypass the leases.
-    flags += ["--disk_cache="]
-    if not can_cache(version):
+    flags += [
+        f"--build_event_json_file={folder}/events-{call}.json",
+        "--nobuild_event_json_file_path_conversion",
+    ]
+    flags += spell(version, "profile", f"{folder}/profile-{call}.json.gz")
+    flags += ["--disk_cache="]  # It would ignore the salt of an older Bazel, and bypass the leases.
+    if version < CACHE_SINCE:
         return flags
-    flags += log_flags(version, f"{folder}/actions-{{call}}")
+    flags += log_flags(version, f"{folder}/actions-{call}")
     salted = remote.own and version < SCRUBBING_SINCE
-    instance = f"{remote.instance or 'farm'}/{{key}}" if salted else remote.instance
+    instance = f"{remote.instance or 'farm'}/{salt}" if salted else remote.instance
     flags += [f"--remote_cache={remote.url}", f"--remote_instance_name={instance}"]
     flags += [f"--remote_executor={remote.url if remote.executor_jobs else ''}"]
     flags += [f"{TLS_FLAGS[name]}={folder}/{name}.pem" for name in remote.pems]
     for name, value in remote.properties.items():
         flags += spell(version, "exec_property", f"{name}={value}")
     return flags
+
+
+def log_flags(version: Version, path_stem: str) -> List[str]:
+    """This Bazel's cheapest execution log. Sorting would delay a build, and lose a killed one's."""
+    if version >= (7, 4):
+        return [f"--execution_log_compact_file={path_stem}.compact.zst"]
+    if version >= (7,):
+        return [f"--execution_log_binary_file={path_stem}.binary", "--noexecution_log_sort"]
+    return [f"--experimental_execution_log_file={path_stem}.binary"]
+
+
+def _download_flags(version: Version, artifacts: Sequence[str]) -> List[str]:
+    """From Bazel 7 a cached file stays in the cache unless it is a target's output, or is asked for."""
+    paths = [re.fullmatch(r"(?:\./)?bazel-bin/([^*?[]+)", pattern) for pattern in artifacts]
+    regexes = [f".*/bin/{re.escape(path[1])}" for path in paths if path]
+    return [flag for regex in regexes for flag in spell(version, "download_regex", regex)]

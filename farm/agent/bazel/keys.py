@@ -1,19 +1,14 @@
 """The salts that make Bazel's action keys true: hashes of all that can change a build behind its back."""
 
-import hashlib
 from typing import Container, Dict, Iterable, NamedTuple
 
-from farm.system.files import to_json
-
-
-class Value(NamedTuple):
-    origin: str
-    """How it reaches the build: `env`, `--repo_env`, `toolchain`, `configure`..."""
-    name: str
-    value: str
+from farm.agent.protocol.bazel import Value
+from farm.system.files import short_hash
 
 
 class Salts(NamedTuple):
+    """The hashes of one Bazel call's values."""
+
     everything: str
     """For every action."""
     narrowed: Dict[str, str]
@@ -21,10 +16,6 @@ class Salts(NamedTuple):
     all_narrowed: str
     parts: Dict[str, str]
     """A hash of each value, for `farm why`."""
-
-
-def short_hash(value: object) -> str:
-    return hashlib.sha256(to_json(value)).hexdigest()[:20]
 
 
 def by_name(values: Iterable[Value]) -> Dict[str, str]:

@@ -7,13 +7,17 @@ import contextlib
 import itertools
 import os
 import re
-import shlex
 import subprocess
-from typing import Dict, List, Mapping, NamedTuple, Sequence, Tuple
+from typing import List, Mapping, NamedTuple, Sequence, Tuple
+from urllib.parse import urlsplit
 
-from farm.agent.bazel import bases, bazelrc, chosen_tools, keys
-from farm.agent.bazel.rc_overrides import Overrides
-from farm.agent.call import Json
+from farm.agent.bazel import bases, bazelrc, chosen_tools, flags, keys
+from farm.agent.bazel.build_events import Launch
+from farm.agent.bazel.rc_overrides import has_login, override
+from farm.agent.bazel.salting import SILO_PROPERTY, Salting
+from farm.agent.job.folder import SPEC, StartedJob, read_job
+from farm.agent.protocol import operation
+from farm.agent.protocol.bazel import Remote, Value, parse_version
 from farm.system import files
 
 BUILDING = ("build", "test", "run", "coverage")
@@ -23,10 +27,12 @@ STARTUP_FLAGS_WITH_VALUE = ("--bazelrc", "--output_base", "--output_user_root", 
 RC_CHOICES = re.compile(r"--bazelrc=.*|--(no)?(system_rc|workspace_rc|home_rc|ignore_all_rc_files)")
 SKIP_WRAPPER = "BAZELISK_SKIP_WRAPPER"
 SHELL_NOISE = re.compile(r"FARM_.*|_|PWD|OLDPWD|SHLVL|LC_CTYPE|VIRTUAL_ENV|PATH|BAZEL_REAL|" + SKIP_WRAPPER)
-NO_CREDENTIALS = "#!/bin/sh\ncat > /dev/null\necho '{}'\n"
+NO_CREDENTIALS = ["/bin/sh", "-c", "cat > /dev/null; echo '{}'"]
 
 
 class CommandLine(NamedTuple):
+    """The arguments of a call of Bazel."""
+
     startup: List[str]
     command: str
     options: List[str]
@@ -35,36 +41,42 @@ class CommandLine(NamedTuple):
 
 
 def main(root: str, folder: str, *arguments: str) -> None:
-    job = files.read_json(os.path.join(folder, "job.json"))
-    bazel = job["bazel"]
-    workspace = _find_workspace() or job["workspace"]
-    line = _split(arguments)
+    job, line = read_job(folder), _split(arguments)
+    bazel, workspace = job.spec.bazel, _find_workspace() or job.spec.workspace
     if "--version" in line.startup:  # Bazel takes it only alone, and conda's needs other startup options.
-        print("bazel", bazel["version"])
+        print("bazel", bazel.version)
         return
     call, private = _next_call(folder)
     # A person's shell is full of variables that the cell never had.
-    given = job["env"] if job["interactive"] else os.environ
+    given = job.spec.env if job.spec.interactive else os.environ
     chosen = {name: it for name, it in given.items() if not SHELL_NOISE.fullmatch(name)}
-    env = {**job["node_env"], **bazel["env"], **chosen, "PATH": bazel["path"]}
+    env = {**job.node_env, **bazel.env, **chosen, "PATH": bazel.path}
     rc_files = bazelrc.RcFiles(workspace, _rc_paths(line.startup, workspace, env))
-    options = rc_files.in_force(bazel["flags"] + line.options)
-    values = _values(root, folder, job, env, options)
+    options = rc_files.in_force([*bazel.flags, *line.options])
+    values = _values(root, job, env, options)
 
-    program, env[SKIP_WRAPPER] = bazel["command"], "true"
+    program, env[SKIP_WRAPPER] = bazel.command, "true"
     wrapper = os.path.join(workspace, "tools", "bazel")
     if os.path.isfile(wrapper) and os.access(wrapper, os.X_OK) and not os.environ.get(SKIP_WRAPPER):
         _run_behind(wrapper, folder, arguments)
-        program, env["BAZEL_REAL"] = [wrapper], _script(private, "bazel", f"{_sh(bazel['command'])}\n")
-        values.append(keys.Value("tools/bazel", "", files.sha256(wrapper)))
+        program, env["BAZEL_REAL"] = [wrapper], files.write_launcher(f"{private}/bazel", bazel.command)
+        values.append(Value("tools/bazel", "", files.sha256(wrapper)))
 
     # These flags hold the cache's token, so they travel in a private file and not as arguments.
-    flags = bazel["default_flags"] + _credential_flags(options, bazel["own_host"], private) + bazel["flags"]
-    builds = line.command in BUILDING
-    rc = _write_rc(private, rc_files, bazel, line.command if builds else "build", flags)
-    startup = [word for word in line.startup if not RC_CHOICES.fullmatch(word)]
-    startup += ["--nosystem_rc", "--noworkspace_rc", "--nohome_rc", f"--bazelrc={rc}"]
-    startup += bazel["startup_flags"]
+    builds, mirror = line.command in BUILDING, flags.mirror_flags(bazel, root)
+    own = [
+        *flags.default_flags(job.spec),
+        *mirror,
+        *_credential_flags(options, bazel.remote, private),
+        *bazel.flags,
+    ]
+    lines = [["import", path] for path in rc_files.rewrite(lambda it: override(it, bazel.remote), private)]
+    lines.append(["common", *mirror])  # `query` and `mod` read no `build` line.
+    # Under the command's own name, or the project's `test` lines would override the cell's flags.
+    lines.append([line.command if builds else "build", *(flag for flag in own if "\n" not in flag)])
+    files.write_text(f"{private}/farm.bazelrc", "".join(map(bazelrc.rc_line, lines)))
+    startup = [word for word in line.startup if not RC_CHOICES.fullmatch(word)] + flags.startup_flags(root)
+    startup += ["--nosystem_rc", "--noworkspace_rc", "--nohome_rc", f"--bazelrc={private}/farm.bazelrc"]
 
     def command_in(base: str, words: List[str]) -> List[str]:
         return [*program, *startup, f"--output_base={base}", *words]
@@ -74,17 +86,21 @@ def main(root: str, folder: str, *arguments: str) -> None:
         return not subprocess.call(command_in(base, words), env=env, stdin=quiet, stdout=quiet, stderr=quiet)
 
     if line.command in WITHOUT_WORKSPACE:
-        base = os.path.join(root, "bases", keys.short_hash(bazel["command"]))
+        base = os.path.join(root, "bases", files.short_hash(bazel.command))
         os.execve(program[0], command_in(base, [*filter(None, [line.command]), *line.options]), env)
 
-    salts = keys.salts(values, bazel["narrowed"], bazel["untracked"])
+    salting = Salting(values, bazel.affects, parse_version(bazel.version), bazel.remote)
+    salts = salting.salts
     setting = bases.Setting(salts.everything + salts.all_narrowed, keys.by_name(values))
-    base = bases.claim(root, [workspace, bazel["command"]], setting, folder if builds else "", run_quietly)
+    base = bases.claim(root, [workspace, bazel.command], setting, folder if builds else "", run_quietly)
     added = [f"--experimental_workspace_rules_log_file={bases.new_log(base)}"]
     if builds:
-        line.options[:0] = [flag for flag in flags if "\n" in flag]  # An rc file cannot hold those.
-        added += _final_flags(bazel, salts, folder, call)
-        files.write_json(os.path.join(folder, f"call-{call}.json"), {"base": base, "key": salts.parts})
+        line.options[:0] = [flag for flag in own if "\n" in flag]  # An rc file cannot hold those.
+        added += flags.final_flags(job.spec, folder, call, salts.everything) + salting.flags(
+            f"{private}/salts.cfg"
+        )
+        files.write_text(f"{private}/salts.cfg", salting.scrubbing())
+        operation.save(os.path.join(folder, f"call-{call}.json"), Launch(base, salts.parts))
         _link_usual_names(workspace, options)
     os.execve(program[0], command_in(base, [line.command, *line.options, *added, *line.rest]), env)
 
@@ -122,20 +138,17 @@ def _rc_paths(startup: List[str], workspace: str, env: Mapping[str, str]) -> Lis
     return paths + [os.path.abspath(path) for path in itertools.takewhile("/dev/null".__ne__, named)]
 
 
-def _values(
-    root: str, folder: str, job: Json, env: Mapping[str, str], options: List[bazelrc.Option]
-) -> List[keys.Value]:
-    bazel = job["bazel"]
-    values = [keys.Value(*value) for value in bazel["values"]]
+def _values(root: str, job: StartedJob, env: Mapping[str, str], options: List[bazelrc.Option]) -> List[Value]:
+    bazel = job.spec.bazel
     # The toolchain's own variables are left out: its fingerprint stands for them, wherever it is installed.
-    unkeyed = {**job["node_env"], **bazel["env"], "PATH": bazel["path"]}
-    values += [keys.Value("env", name, value) for name, value in env.items() if unkeyed.get(name) != value]
+    unkeyed = {**job.node_env, **bazel.env, "PATH": bazel.path}
+    values = [*bazel.values, *(Value("env", name, it) for name, it in env.items() if unkeyed.get(name) != it)]
     for (flag, name), given in bazelrc.env_settings(options, env).items():
-        values += [keys.Value(flag, name, value) for value in (*given, "\n".join(given))]  # And their order.
+        values += [Value(flag, name, value) for value in (*given, "\n".join(given))]  # And their order.
     # farm's value takes the place of the project's, which must still be able to retire old results.
-    values += [keys.Value(flag, "", value) for flag, value in options if value and "cache-silo-key=" in value]
-    began = os.stat(os.path.join(folder, "job.json")).st_ctime
-    return values + chosen_tools.measured(root, values, bazel["path"].split(":"), bazel["store"], began)
+    values += [Value(flag, "", value) for flag, value in options if value and f"{SILO_PROPERTY}=" in value]
+    began = os.stat(os.path.join(job.folder, SPEC)).st_ctime
+    return values + chosen_tools.measured(root, values, bazel.path.split(":"), bazel.store, began)
 
 
 def _run_behind(wrapper: str, folder: str, arguments: Sequence[str]) -> None:
@@ -147,31 +160,13 @@ def _run_behind(wrapper: str, folder: str, arguments: Sequence[str]) -> None:
     os.execve(wrapper, [wrapper, *arguments], env)
 
 
-def _credential_flags(options: List[bazelrc.Option], host: str, private: str) -> List[str]:
+def _credential_flags(options: List[bazelrc.Option], remote: Remote, private: str) -> List[str]:
     """The project's credential helper still serves its downloads, but is not asked about farm's cache."""
     helpers = [option.flag for option in options if option.flag.endswith("credential_helper")]
-    if not helpers or not re.fullmatch(r"[\w.-]+", host):
+    host = urlsplit(remote.url).hostname or ""
+    if not (helpers and has_login(remote) and re.fullmatch(r"[\w.-]+", host)):
         return []
-    return [f"{helpers[0]}={host}={_script(private, 'no-credentials', NO_CREDENTIALS)}"]
-
-
-def _write_rc(private: str, rc_files: bazelrc.RcFiles, bazel: Json, command: str, flags: List[str]) -> str:
-    lines = [["import", path] for path in rc_files.rewrite(Overrides(*bazel["overrides"]).apply, private)]
-    lines.append(["common", *bazel["archive_flags"]])  # `query` and `mod` read no `build` line.
-    # Under the command's own name, or the project's `test` lines would override the cell's flags.
-    lines.append([command, *(flag for flag in flags if "\n" not in flag)])
-    path = os.path.join(private, "farm.bazelrc")
-    files.write_text(path, "".join(map(bazelrc.rc_line, lines)))
-    return path
-
-
-def _final_flags(bazel: Json, salts: keys.Salts, folder: str, call: str) -> List[str]:
-    fields = {"call": call, "key": salts.everything, "narrowed": salts.all_narrowed}
-    final = [_fill(flag, fields) for flag in bazel["final_flags"]]
-    for name, salt in sorted(salts.narrowed.items()):
-        final += [_fill(flag, {"salt": salt}) for flag in bazel["narrowed"][name]]
-    files.write_text(os.path.join(folder, f"salts-{call}.cfg"), _fill(bazel["scrubbing"], fields))
-    return final
+    return [f"{helpers[0]}={host}={files.write_launcher(f'{private}/no-credentials', NO_CREDENTIALS)}"]
 
 
 def _link_usual_names(workspace: str, options: List[bazelrc.Option]) -> None:
@@ -190,16 +185,3 @@ def _next_call(folder: str) -> Tuple[str, str]:
             os.mkdir(private, 0o700)
             break
     return str(number), private
-
-
-def _script(folder: str, name: str, text: str) -> str:
-    files.write_text(os.path.join(folder, name), text, 0o700)
-    return os.path.join(folder, name)
-
-
-def _sh(command: Sequence[str]) -> str:
-    return f'#!/bin/sh\nexec {" ".join(map(shlex.quote, command))} "$@"'
-
-
-def _fill(template: str, fields: Dict[str, str]) -> str:
-    return re.sub(r"\{(\w+)\}", lambda match: fields.get(match.group(1), match.group()), template)

@@ -5,9 +5,11 @@ and would have to be spelt for each release of Bazel.
 """
 
 import re
-from typing import Collection, NamedTuple, Optional
+from typing import Optional
 
 from farm.agent.bazel.bazelrc import Option
+from farm.agent.bazel.salting import SILO_PROPERTY
+from farm.agent.protocol.bazel import Remote
 
 
 def _names(*patterns: str) -> "re.Pattern[str]":
@@ -40,29 +42,28 @@ STRATEGIES = _names(r"(spawn_|genrule_|test_)?strategy|strategy_regexp")
 REMOTE_STRATEGIES = ("remote", "dynamic")
 
 
-class Overrides(NamedTuple):
-    logs_in: bool
-    """Whether farm has the credentials for the cache, so that the project's are for some other server."""
-    executor: bool
-    properties: Collection[str]
-    """The names of the execution properties that farm sets. Bazel refuses a second value."""
+def has_login(remote: Remote) -> bool:
+    """Whether farm is known to have the cache's credentials, so that the project's are for another server."""
+    return remote.own or bool(remote.headers or remote.pems)
 
-    def apply(self, option: Option) -> Optional[Option]:
-        """What stands in the option's place, if anything."""
-        flag, value = option.flag, option.value or ""
-        if FOR_ANOTHER_SERVER.fullmatch(flag):
-            return None if self.logs_in else option
-        if FOR_AN_EXECUTOR.fullmatch(flag):
-            return option if self.executor else None
-        if STRATEGIES.fullmatch(flag) and not self.executor:
-            return _without_remote_strategies(option)
-        if flag == "--remote_default_exec_properties":
-            return None if value.partition("=")[0] in self.properties else option
-        if flag.endswith("remote_download_outputs") and value.lower() == "all":
-            return option
-        if flag == "--symlink_prefix" and value == "/":  # Which means no links at all.
-            return None
-        return None if FARMS_OWN.fullmatch(flag) and not PROJECTS_OWN.fullmatch(flag) else option
+
+def override(option: Option, remote: Remote) -> Optional[Option]:
+    """What stands in the option's place, if anything."""
+    flag, value = option.flag, option.value or ""
+    if FOR_ANOTHER_SERVER.fullmatch(flag):
+        return None if has_login(remote) else option
+    if FOR_AN_EXECUTOR.fullmatch(flag):
+        return option if remote.executor_jobs else None
+    if STRATEGIES.fullmatch(flag) and not remote.executor_jobs:
+        return _without_remote_strategies(option)
+    if flag == "--remote_default_exec_properties":  # Bazel refuses a second value for one that farm sets.
+        farms = remote.properties if remote.executor_jobs else [SILO_PROPERTY]
+        return None if value.partition("=")[0] in farms else option
+    if flag.endswith("remote_download_outputs") and value.lower() == "all":
+        return option
+    if flag == "--symlink_prefix" and value == "/":  # Which means no links at all.
+        return None
+    return None if FARMS_OWN.fullmatch(flag) and not PROJECTS_OWN.fullmatch(flag) else option
 
 
 def _without_remote_strategies(option: Option) -> Optional[Option]:

@@ -1,16 +1,12 @@
 """Which Bazel has which flag, and under what name."""
 
-from farm.toolchains.compatibility import release
+from typing import Dict, List, Tuple
 
-Version = tuple[int, ...]
+from farm.agent.protocol.bazel import REWRITES_SINCE, Version
 
-CACHE_SINCE = (2,)
-"""Before this Bazel cannot send the header that carries the cache's token."""
-LEASES_SINCE = (3,)
-REWRITES_SINCE = (4,)
 SCRUBBING_SINCE = (7,)
 
-SPELLINGS: dict[str, list[tuple[Version, str]]] = {
+SPELLINGS: Dict[str, List[Tuple[Version, str]]] = {
     "strict_env": [((0, 21), "--incompatible_strict_action_env")],
     "host_action_env": [((4,), "--host_action_env={}")],
     "cpus": [((7, 1), "--local_resources=cpu={}"), ((0, 24), "--local_cpu_resources={}")],
@@ -37,11 +33,6 @@ SPELLINGS: dict[str, list[tuple[Version, str]]] = {
 """Newest first."""
 
 
-def parse_version(text: str) -> Version:
-    """`7.7.1` or `8.0.0-pre.1`. One with no number, built from source, counts as the newest."""
-    return release(text) or (999,)
-
-
-def spell(version: Version, purpose: str, value: object = "") -> list[str]:
+def spell(version: Version, purpose: str, value: object = "") -> List[str]:
     """The flag for `purpose`, or nothing where this Bazel has none."""
     return [flag.format(value) for since, flag in SPELLINGS[purpose] if version >= since][:1]

@@ -5,17 +5,18 @@ import fcntl
 import os
 from typing import Iterator, List
 
-from farm.agent.bazel.keys import short_hash
+from farm.agent.protocol.jobs import LockName
+from farm.system.files import short_hash
 
 SHARED_FOLDER = "/var/tmp"
 
 
-def lock_paths(root: str, node: str, shared: bool) -> List[str]:
+def lock_paths(root: str, name: LockName) -> List[str]:
     """Two people have two roots on a node, so an SSH node has a second lock where both can find it."""
     paths = [os.path.join(root, "busy.lock")]
-    if shared:
+    if name.shared:
         port = os.environ.get("SSH_CONNECTION", "").split()[-1:]
-        paths.append(os.path.join(SHARED_FOLDER, f"farm-busy-{short_hash([node, port])}.lock"))
+        paths.append(os.path.join(SHARED_FOLDER, f"farm-busy-{short_hash([name.node, port])}.lock"))
     return paths
 
 

@@ -11,7 +11,7 @@ WILDCARD = re.compile(r"[*?[]")
 
 
 class NoArtifact(Exception):
-    pass
+    """Its message is the pattern that matched nothing."""
 
 
 def keep(patterns: Sequence[str], outputs: Set[str], since: float, folder: str) -> None:

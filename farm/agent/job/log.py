@@ -12,6 +12,8 @@ LONGEST_LINE = 1 << 20
 
 
 class JobLog:
+    """Takes output in pieces of any size, and passes it on in whole lines."""
+
     def __init__(self, output: Callable[[bytes], object], secrets: Sequence[str]) -> None:
         self.progress: List[int] = []
         self.cache_trouble = ""

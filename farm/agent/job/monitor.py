@@ -3,27 +3,28 @@
 import os
 import threading
 import time
-from typing import Optional
 
 from farm.agent.bazel.activity import ServerWatch
 from farm.agent.bazel.build_events import BazelCalls
-from farm.agent.call import Json
+from farm.agent.job.folder import STATUS, StartedJob
 from farm.agent.job.log import JobLog
 from farm.agent.net.leases import Reporter
-from farm.system import files
+from farm.agent.protocol import operation
+from farm.agent.protocol.jobs import JobStatus
 
 INTERVAL = 0.25
 
 
 class Monitor:
-    def __init__(self, folder: str, job: Json, log: JobLog) -> None:
+    """Its thread runs from `start` to `stop`."""
+
+    def __init__(self, job: StartedJob, log: JobLog) -> None:
+        spec = job.spec
         self.step = "source"
-        self.calls = BazelCalls(folder)
+        self.calls = BazelCalls(job.folder)
         self.watch = ServerWatch()
-        self.reporter: Optional[Reporter] = None
-        if job["leases"]:
-            self.reporter = Reporter(job["leases"], job["id"], job["slots"])
-        self._folder = folder
+        self.reporter = Reporter(spec.bazel.remote, spec.id, spec.slots) if spec.sharers else None
+        self._folder = job.folder
         self._log = log
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
@@ -44,9 +45,9 @@ class Monitor:
     def _look(self, closing: bool = False) -> None:
         calls = self.calls.all()
         failed = {target for call in calls for target in call.read_failures()}
-        activity = self.watch.look(calls[-1].base if calls else None)
-        status = {"step": self.step, "progress": self._log.progress, "beat": time.monotonic()}
+        activity = self.watch.look(calls[-1].launch.base if calls else None)
+        status = JobStatus(self.step, self._log.progress, beat=time.monotonic())
         if self.reporter:
             self.reporter.report(activity, failed, closing)
-            status.update(self.reporter.totals, backlog=self.reporter.backlog)
-        files.write_json(os.path.join(self._folder, "status.json"), status)
+            status = status._replace(backlog=self.reporter.backlog, stored=self.reporter.stored)
+        operation.save(os.path.join(self._folder, STATUS), status)

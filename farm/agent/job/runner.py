@@ -10,107 +10,107 @@ from typing import Dict, List, Optional
 
 from farm.agent.bazel import servers
 from farm.agent.bazel.build_events import BazelCall
-from farm.agent.call import Json
 from farm.agent.host import cleanup, node_lock
 from farm.agent.job import artifacts, sources
+from farm.agent.job.folder import ALIVE, RESULT, SPEC, StartedJob, read_job
 from farm.agent.job.log import JobLog
 from farm.agent.job.monitor import Monitor
+from farm.agent.protocol import operation
+from farm.agent.protocol.jobs import JobOutcome, JobResult, JobStep
 from farm.system import files, processes
 
 LOCK_PATIENCE = 2.0
 INTERRUPT_PATIENCE = 10.0
-PRIVATE = (".private", ".pem", "job.json")
+PRIVATE = (".private", ".pem", SPEC)
 
 
 def main(root: str, folder: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # If it came ignored, the steps would ignore a cancel.
-    with files.locked(os.path.join(folder, "alive.lock")):
+    with files.locked(os.path.join(folder, ALIVE)):
         _record_process(folder, "runner", os.getpid())
-        job = files.read_json(os.path.join(folder, "job.json"))
-        result = _when_free(root, folder, job)
+        result = _when_free(root, read_job(folder))
         for name in os.listdir(folder):
             if name.endswith(PRIVATE) or name.startswith("events-"):
                 files.remove(os.path.join(folder, name))
-        files.write_json(os.path.join(folder, "result.json"), result)
+        operation.save(os.path.join(folder, RESULT), result)
 
 
-def step_env(job: Json, folder: str, own: Dict[str, str]) -> Dict[str, str]:
-    launcher = os.path.join(folder, "bin")
-    env = {**job["node_env"], **job["bazel"]["env"], **job["env"], **own}
-    path = [launcher, own.get("PATH"), job["path"]]
-    return {**env, "PATH": ":".join(filter(None, path)), "FARM_BAZEL": os.path.join(launcher, "bazel")}
-
-
-def _when_free(root: str, folder: str, job: Json) -> Json:
+def _when_free(root: str, job: StartedJob) -> JobResult:
     deadline = time.monotonic() + LOCK_PATIENCE
     while time.monotonic() < deadline:
-        with node_lock.held(job["locks"]) as free:
+        with node_lock.held(job.locks) as free:
             if free:
-                with open(os.path.join(folder, "log"), "ab", buffering=0) as log:
-                    result = Runner(root, folder, job, JobLog(log.write, job["secrets"])).run()
-                cleanup.keep_under_limit(root, job["max_disk"], folder)
+                with open(os.path.join(job.folder, "log"), "ab", buffering=0) as log:
+                    result = Runner(root, job, JobLog(log.write, job.spec.secrets)).run()
+                cleanup.keep_under_limit(root, job.spec.max_disk, job.folder)
                 return result
         time.sleep(0.1)
-    return {"outcome": "busy"}
+    return JobResult(JobOutcome.BUSY)
 
 
 class Runner:
-    def __init__(self, root: str, folder: str, job: Json, log: JobLog) -> None:
-        self._root, self._folder, self._job = root, folder, job
-        self._log = log
-        self._monitor = Monitor(folder, job, self._log)
-        self._times: Dict[str, float] = {}
-        self._deadline = time.monotonic() + (job["timeout"] or float("inf"))
+    """Runs a job's steps in turn, on a node that it holds."""
 
-    def run(self) -> Json:
+    def __init__(self, root: str, job: StartedJob, log: JobLog) -> None:
+        self._root, self._job, self._folder = root, job, job.folder
+        self._log = log
+        self._monitor = Monitor(job, log)
+        self._times: Dict[str, float] = {}
+        self._deadline = time.monotonic() + (job.spec.timeout or float("inf"))
+
+    def run(self) -> JobResult:
         self._monitor.start()
         try:
             result = self._run_steps()
         finally:
             self._monitor.stop()
             self._monitor.watch.kill_orphans()
-        calls = self._monitor.calls.all()
-        if result["outcome"] == "passed":
+        calls, reporter = self._monitor.calls.all(), self._monitor.reporter
+        if result.outcome is JobOutcome.PASSED:
             outputs = {output for call in calls for output in call.outputs}
             ended = max((call.ended for call in calls), default=0)
             try:
                 artifacts.keep(
-                    self._job["artifacts"], outputs, ended, os.path.join(self._folder, "artifacts")
+                    self._job.spec.artifacts, outputs, ended, os.path.join(self._folder, "artifacts")
                 )
             except artifacts.NoArtifact as pattern:
-                result = {"outcome": "no-artifact", "pattern": str(pattern)}
-        self._log.say(result["outcome"])
-        totals = self._monitor.reporter.totals if self._monitor.reporter else {}
-        result["uncached"] = self._why_uncached(calls)
-        return {**result, **totals, "times": self._times, "calls": [call.summary for call in calls]}
+                result = JobResult(JobOutcome.NO_ARTIFACT, pattern=str(pattern))
+        self._log.say(result.outcome.value)
+        if reporter:
+            result = result._replace(stored=reporter.stored, starved=reporter.starved)
+        summaries = [call.summary for call in calls]
+        return result._replace(times=self._times, calls=summaries, uncached=self._why_uncached(calls))
 
     def _why_uncached(self, calls: List[BazelCall]) -> str:
-        for option in (option for call in calls for option in call.summary["against_cache"]):
+        if self._job.spec.bazel.remote.read_only:
+            built = any(call.summary.executed for call in calls)
+            return "its token may only read, so what it built was not stored" if built else ""
+        for option in (option for call in calls for option in call.against_cache):
             return f"Bazel was given {option}"
         if self._log.progress and not calls:
             return "its Bazel was not the `bazel` on its PATH, which is $FARM_BAZEL"
         return self._log.cache_trouble and f"Bazel warned: {self._log.cache_trouble}"
 
-    def _run_steps(self) -> Json:
-        began = time.monotonic()
-        sources.check_out(self._root, self._job["tree"], self._job["checkout"])
-        os.chdir(self._job["workspace"])
+    def _run_steps(self) -> JobResult:
+        began, spec = time.monotonic(), self._job.spec
+        sources.check_out(self._root, spec.tree, spec.checkout)
+        os.chdir(spec.workspace)
         self._times["source"] = time.monotonic() - began
-        for step in self._job["steps"]:
+        for step in spec.steps:
             began = time.monotonic()
-            self._monitor.step = step["phase"]
-            self._log.say(step["name"])
-            result = self._run_step(step, min(self._deadline, began + (step["timeout"] or float("inf"))))
-            self._times[step["phase"]] = self._times.get(step["phase"], 0) + time.monotonic() - began
-            if result:
-                return {**result, "step": step["name"]}
-        return {"outcome": "passed"}
+            self._monitor.step = step.phase
+            self._log.say(step.name)
+            failure = self._run_step(step, min(self._deadline, began + (step.timeout or float("inf"))))
+            self._times[step.phase] = self._times.get(step.phase, 0) + time.monotonic() - began
+            if failure:
+                return failure
+        return JobResult(JobOutcome.PASSED)
 
-    def _run_step(self, step: Json, deadline: float) -> Optional[Json]:
+    def _run_step(self, step: JobStep, deadline: float) -> Optional[JobResult]:
         # No stdin and no terminal, so a prompt reads the end of its input instead of hanging.
         process = subprocess.Popen(
-            step["argv"],
-            env=step_env(self._job, self._folder, step["env"]),
+            step.argv,
+            env=self._job.step_env(step.env),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -121,14 +121,14 @@ class Runner:
             outcome = None
             while not outcome and self._pump(process):
                 if os.path.exists(os.path.join(self._folder, "cancel")):
-                    outcome = "cancelled"
+                    outcome = JobOutcome.CANCELLED
                 elif time.monotonic() > deadline:
-                    outcome = "timeout"
+                    outcome = JobOutcome.TIMEOUT
             if outcome:
                 self._interrupt(process)
             _signal_group(process, signal.SIGKILL)
         if outcome or process.returncode:
-            return {"outcome": outcome or "failed", "status": process.returncode}
+            return JobResult(outcome or JobOutcome.FAILED, step.name, process.returncode)
         return None
 
     def _pump(self, process: "subprocess.Popen[bytes]") -> bool:
@@ -152,7 +152,7 @@ class Runner:
         while self._pump(process):
             if time.monotonic() > deadline:
                 for call in self._monitor.calls.all()[-1:]:
-                    servers.stop_server(call.base, patience=0)
+                    servers.stop_server(call.launch.base, patience=0)
                 return
 
 

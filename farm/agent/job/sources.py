@@ -1,33 +1,22 @@
-"""Source trees on a node: files kept by hash, and workspaces checked out from them.
-
-A tree is itself a stored file: compressed JSON of {path: [kind, hash or link target]}.
-"""
+"""Receives source files, and checks workspaces out from them."""
 
 import hashlib
 import os
 import shutil
-import struct
 import zlib
-from typing import Dict, List
+from typing import List, Sequence
 
-from farm.agent.call import Call, Json, Refusal
+from farm.agent.protocol.operation import Call, Refusal
+from farm.agent.protocol.sources import (
+    BLOCK_HEADER,
+    LINK,
+    PROGRAM,
+    RECEIVE_SOURCES,
+    Tree,
+    blob_path,
+    read_tree,
+)
 from farm.system import files
-
-FILE, PROGRAM, LINK = "file", "program", "link"
-BLOCK_HEADER = struct.Struct(">I")
-"""Each uploaded file is a run of compressed blocks, ended by an empty one."""
-
-Tree = Dict[str, List[str]]
-
-
-def blob_path(root: str, digest: str) -> str:
-    return os.path.join(root, "blobs", digest[:2], digest)
-
-
-def read_tree(root: str, digest: str) -> Tree:
-    with open(blob_path(root, digest), "rb") as file:
-        tree: Tree = files.from_json(zlib.decompress(file.read()))
-    return tree
 
 
 def missing(root: str, tree: str) -> List[str]:
@@ -37,8 +26,9 @@ def missing(root: str, tree: str) -> List[str]:
     return sorted(digest for digest in digests if not os.path.exists(blob_path(root, digest)))
 
 
-def receive(request: Json, call: Call) -> Json:
-    for digest in request["digests"]:
+@RECEIVE_SOURCES.serves
+def receive(digests: Sequence[str], call: Call[None]) -> None:
+    for digest in digests:
         path = blob_path(call.root, digest)
         partial = f"{path}.{os.getpid()}.partial"
         os.makedirs(os.path.dirname(path), exist_ok=True)
@@ -55,7 +45,6 @@ def receive(request: Json, call: Call) -> Json:
             os.unlink(partial)
             raise Refusal("a source file arrived damaged", "Delete `sources` in FARM_HOME and build again.")
         os.replace(partial, path)
-    return {}
 
 
 def check_out(root: str, digest: str, workspace: str) -> None:

@@ -8,17 +8,18 @@ import tempfile
 import time
 from typing import Optional
 
-from farm.agent.call import Call, Json
+from farm.agent.job.folder import node_env
 from farm.agent.job.log import JobLog
-from farm.agent.job.operations import node_env
+from farm.agent.protocol.jobs import RUN_TRIAL, TrialSpec
+from farm.agent.protocol.operation import Call
 
 
-def run(request: Json, call: Call) -> Json:
-    """Streams its output, and answers with its status: none if it ran out of time."""
+@RUN_TRIAL.serves
+def run(trial: TrialSpec, call: Call[None]) -> Optional[int]:
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as output:
         process = subprocess.Popen(
-            request["argv"],
-            env={**node_env(), **request["env"]},
+            trial.argv,
+            env={**node_env(), **trial.env},
             cwd=folder,
             stdin=subprocess.DEVNULL,
             stdout=output,
@@ -27,17 +28,17 @@ def run(request: Json, call: Call) -> Json:
         )
         status: Optional[int] = None
         try:
-            deadline = time.monotonic() + request["timeout"]
+            deadline = time.monotonic() + trial.timeout
             while status is None and time.monotonic() < deadline:
-                call.event({})  # Fails once the controller has gone, and the trial ends with it.
+                call.event(None)  # Fails once the controller has gone, and the trial ends with it.
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     status = process.wait(1)
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
-        log = JobLog(call.write, request["secrets"])
+        log = JobLog(call.write, trial.secrets)
         output.seek(0)
         for block in iter(lambda: output.read(1 << 20), b""):
             log.write(block)
         log.end_line()
-    return {"status": status}
+    return status

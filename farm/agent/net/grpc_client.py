@@ -10,7 +10,7 @@ import tempfile
 from typing import Optional, Tuple
 from urllib.parse import urlsplit
 
-from farm.agent.call import Json
+from farm.agent.protocol.bazel import Remote
 from farm.system import files
 
 PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
@@ -21,20 +21,20 @@ MAX_FRAME = 16384
 PORTS = {"grpc": 80, "http": 80, "grpcs": 443, "https": 443}
 
 
-def dial(endpoint: Json, timeout: float) -> socket.socket:
-    url = urlsplit(endpoint["url"])
+def dial(remote: Remote, timeout: float) -> socket.socket:
+    url = urlsplit(remote.url)
     connection = socket.create_connection((url.hostname, url.port or PORTS[url.scheme]), timeout)
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     if url.scheme != "grpcs":
         return connection
     import ssl
 
-    context = ssl.create_default_context(cadata=endpoint.get("ca_certificate"))
+    context = ssl.create_default_context(cadata=remote.pems.get("ca_certificate"))
     context.set_alpn_protocols(["h2"])
-    if endpoint.get("client_key"):
+    if remote.pems.get("client_key"):
         with tempfile.TemporaryDirectory() as folder:
             identity = os.path.join(folder, "identity.pem")
-            files.write_text(identity, endpoint["client_certificate"] + "\n" + endpoint["client_key"])
+            files.write_text(identity, remote.pems["client_certificate"] + "\n" + remote.pems["client_key"])
             context.load_cert_chain(identity)
     return context.wrap_socket(connection, server_hostname=url.hostname)
 
@@ -42,8 +42,8 @@ def dial(endpoint: Json, timeout: float) -> socket.socket:
 class Channel:
     """Connects when first used, and again after any `OSError`."""
 
-    def __init__(self, endpoint: Json, timeout: float) -> None:
-        self._endpoint = endpoint
+    def __init__(self, remote: Remote, timeout: float) -> None:
+        self._remote = remote
         self._timeout = timeout
         self._socket: Optional[socket.socket] = None
         self._stream = -1
@@ -51,7 +51,7 @@ class Channel:
     def call(self, method: str, request: bytes) -> Optional[bytes]:
         try:
             if not self._socket:
-                self._socket, self._stream = dial(self._endpoint, self._timeout), -1
+                self._socket, self._stream = dial(self._remote, self._timeout), -1
                 self._socket.sendall(PREFACE + _frame(SETTINGS, 0, 0, b""))
             self._stream += 2
             self._socket.sendall(self._request(method, request))
@@ -66,7 +66,7 @@ class Channel:
         self._socket = None
 
     def _request(self, method: str, request: bytes) -> bytes:
-        url = urlsplit(self._endpoint["url"])
+        url = urlsplit(self._remote.url)
         headers = [
             (":method", "POST"),
             (":scheme", "https" if url.scheme == "grpcs" else "http"),
@@ -74,7 +74,7 @@ class Channel:
             (":authority", url.netloc),
             ("content-type", "application/grpc"),
             ("te", "trailers"),
-            *self._endpoint["headers"].items(),
+            *self._remote.headers.items(),
         ]
         block = b"".join(b"\0" + _literal(name.lower()) + _literal(value) for name, value in headers)
         frames = _frame(HEADERS, END_HEADERS, self._stream, block)

@@ -2,45 +2,62 @@
 
 import json
 import time
-from typing import Optional, Set
+from typing import NamedTuple, Optional, Set
 
 from farm.agent.bazel.activity import Activity
-from farm.agent.call import Call, Json
 from farm.agent.net.grpc_client import Channel, dial, varint
+from farm.agent.protocol.bazel import PROBE_CACHE, CacheProbe, Remote
+from farm.agent.protocol.operation import Call, loads
 
 REPORT = "/farm.v1.Leases/Report"
 CAPABILITIES = "/build.bazel.remote.execution.v2.Capabilities/GetCapabilities"
+HEALTH, SERVING = "/grpc.health.v1.Health/Check", b"\x08\x01"
 TIMEOUT = 5.0
 REPORT_ANYWAY = 1.0
 MAX_FAILED = 100
 """Keeps a report within HTTP/2's first window."""
 
 
-def probe(request: Json, call: Call) -> Json:
-    """Whether this node can use a cache, and whether it grants leases."""
-    endpoint = request["endpoint"]
-    instance = endpoint["instance"].encode()
-    channel = Channel(endpoint, 3 * TIMEOUT)
+class ReportReply(NamedTuple):
+    """What the cache has counted for a session."""
+
+    backlog: int = 0
+    stored: int = 0
+    starved: float = 0
+
+
+@PROBE_CACHE.serves
+def probe(remote: Remote, call: Call[None]) -> CacheProbe:
+    instance = remote.instance.encode()
+    channel = Channel(remote, 3 * TIMEOUT)
     try:
-        if endpoint["url"].startswith("http"):
-            dial(endpoint, TIMEOUT).close()
-            return {"reachable": True, "leases": False, "problem": ""}
+        if remote.url.startswith("http"):
+            dial(remote, TIMEOUT).close()
+            return CacheProbe()
         if channel.call(CAPABILITIES, b"\n" + varint(len(instance)) + instance) is None:
-            problem = "it refused the call; check the token, the headers and the instance name"
-            return {"reachable": False, "leases": False, "problem": problem}
-        return {"reachable": True, "leases": channel.call(REPORT, b"") is not None, "problem": ""}
+            return CacheProbe("it refused the call; check the token, the headers and the instance name")
+        if channel.call(REPORT, b"") is not None:
+            return CacheProbe(own=True)
+        # Some servers call any service healthy, so farm's is the one that knows its own and no other.
+        own = _knows(channel, b"farm.v1.Leases") and not _knows(channel, b"farm.v1.None")
+        return CacheProbe(own=own, read_only=own)
     except OSError as error:
-        return {"reachable": False, "leases": False, "problem": str(error)}
+        return CacheProbe(str(error) or type(error).__name__)
+
+
+def _knows(channel: Channel, service: bytes) -> bool:
+    return channel.call(HEALTH, b"\n" + varint(len(service)) + service) == SERVING
 
 
 class Reporter:
-    def __init__(self, endpoint: Json, session: str, slots: int) -> None:
-        self.backlog = 0
-        self.totals = {"stored": 0, "starved": 0}
-        self._channel = Channel(endpoint, TIMEOUT)
+    """Reports for one job, and adds up what the cache answers."""
+
+    def __init__(self, remote: Remote, session: str, slots: int) -> None:
+        self.backlog, self.stored, self.starved = 0, 0, 0.0
+        self._channel = Channel(remote, TIMEOUT)
         self._identity = {"session": session, "slots": slots}
         self._failed: Set[str] = set()
-        self._last_reply: Json = {}
+        self._last_reply = ReportReply()
         self._last_activity: Optional[Activity] = None
         self._last_time = 0.0
 
@@ -64,9 +81,9 @@ class Reporter:
             return
         if answer is None:
             return
-        reply = json.loads(answer.decode())
+        reply = loads(ReportReply, answer)
         self._failed.clear()
-        self.backlog = reply["backlog"]
-        for name in self.totals:  # A restarted cache counts from zero again.
-            self.totals[name] += max(0, reply[name] - self._last_reply.get(name, 0))
+        self.backlog = reply.backlog
+        self.stored += max(0, reply.stored - self._last_reply.stored)  # A restarted cache counts from zero.
+        self.starved += max(0, reply.starved - self._last_reply.starved)
         self._last_reply = reply

@@ -13,6 +13,7 @@ from pathlib import Path
 from farm.config.fleet import Fleet, NodeSpec, SlurmSpec
 from farm.errors import BadInput, FleetError
 from farm.nodes.node import AGENT, REMOTE_ROOT
+from farm.nodes.providers.provider import Supply
 from farm.nodes.transports.transport import connect
 from farm.system.files import read_json, write_json
 
@@ -53,7 +54,7 @@ class Allocations:
                     raise
                 break  # A limit on jobs for each user, most likely. Those that got in can do the work.
 
-    def poll(self) -> list[NodeSpec]:
+    def poll(self) -> Supply:
         """Also keeps them alive. While Slurm does not answer, the nodes are taken to be as they were."""
         try:
             self._refresh()
@@ -61,10 +62,10 @@ class Allocations:
         except FleetError:
             if time.monotonic() - self._answered > self._patience and not self._jobs(RUNNING):
                 raise
-        return [allocation(self._slurm, job) for job in self._jobs(RUNNING)]
-
-    def pending(self) -> int:
-        return len(self._jobs(WAITING))
+        nodes = [allocation(self._slurm, job) for job in self._jobs(RUNNING)]
+        return Supply(
+            nodes, self._slurm.labels if self._jobs(WAITING) else None, "its Slurm allocation ended"
+        )
 
     def release(self) -> None:
         if self._name:
@@ -144,7 +145,7 @@ def sbatch_command(slurm: SlurmSpec, name: str) -> list[str]:
 
 
 def batch_script(slurm: SlurmSpec, patience: float) -> str:
-    source = (AGENT / "slurm_batch.py").read_text()
+    source = (AGENT / "host" / "slurm_batch.py").read_text()
     serve = ["python3", "-I", "-S", "-c", source, slurm.root or REMOTE_ROOT, str(patience)]
     # Without Python the job stays a moment, so that the first step can tell the user what is missing.
     return f"#!/bin/sh\ncd\ncommand -v python3 || exec sleep 60\nexec {shlex.join(serve)}\n"

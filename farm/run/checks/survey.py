@@ -9,33 +9,36 @@ from farm.history.records import Blame, Failure
 from farm.matrix.cell import Cell
 from farm.nodes.node import Node
 from farm.preflight.problem import Problem
-from farm.run.context import Context
-from farm.run.scheduler.health import Member
+from farm.run.context import RunContext
+from farm.run.scheduler.messages import CellsRefused, Noted
 
 PATIENCE = 45.0
 """How long a node waits for a source that is slow to answer. The checks then go on beside its builds."""
 
 
-def check_on_arrival(context: Context, member: Member, node: Node) -> None:
-    board, preparer = context.board, context.preparer
+def survey(context: RunContext, node: Node, cells: Sequence[Cell]) -> None:
+    refused: set[str] = set()
 
     def report(problem: Problem) -> None:
         if problem.settled and problem.fatal:
-            board.refuse(member, problem.cells, _failure(problem, node.name))
+            refused.update(problem.cells)
+            context.post(CellsRefused(node.name, problem.cells, _failure(problem, node.name)))
         elif problem.settled:
-            board.note(f"warning: {problem.error}. {problem.error.remedy}")
+            context.post(Noted(f"warning: {problem.error}. {problem.error.remedy}"))
 
-    def check(cells: Sequence[Cell]) -> None:
-        subjects = [preparer.subjects.of(cell, context.order.snapshots[cell.id].tree) for cell in cells]
-        for subject in subjects:
-            for problem in subject.problems:
-                report(problem)
+    def check() -> None:
+        subjects = [
+            context.preparer.subjects.of(cell, context.spec.snapshots[cell.id].tree) for cell in cells
+        ]
+        for problem in (problem for subject in subjects for problem in subject.problems):
+            report(problem)
         # An attempt meets the same trouble, and knows how to reconnect and whom to blame.
         with contextlib.suppress(FarmError):
-            left = [subject for subject in subjects if subject.cell.id not in member.refused]
-            preparer.preflight.check_cells(node, left, report)
+            context.preparer.preflight.check_cells(
+                node, [it for it in subjects if it.cell.id not in refused], report
+            )
 
-    checking = threading.Thread(target=check, args=[board.waiting_for(member)], daemon=True)
+    checking = threading.Thread(target=check, daemon=True)
     checking.start()
     checking.join(PATIENCE)
 

@@ -4,11 +4,10 @@ import dataclasses
 import re
 from pathlib import Path
 
-from farm.agent.call import Json
-from farm.bazel.events import total_events
-from farm.history.records import Blame, Failure, Status
-from farm.run.job import Job
-from farm.run.scheduler.messages import Outcome
+from farm.agent.protocol.jobs import JobOutcome, JobResult
+from farm.history.records import Blame, Failure
+from farm.run.job import PreparedJob
+from farm.run.scheduler.messages import Ending, Outcome
 
 FLEET_FINDINGS = ("out-of-memory", "disk-full", "lost-blob", "cache-unreachable")
 FLEET_STATUSES = {
@@ -30,16 +29,13 @@ LOG_END = 1 << 16
 KILLED = (-9, -15, 137, 143)
 
 
-def judge(result: Json, log: Path, job: Job) -> Outcome:
-    events = [event for call in result.get("calls", ()) for event in call["events"]]
-    # A Bazel that was interrupted may not have counted its actions, but the cache did.
-    executed = max(total_events(events).executed, int(result.get("stored", 0)))
-    if result["outcome"] in ("passed", "cancelled"):
-        return Outcome(status=Status(result["outcome"]), executed=executed)
+def judge(result: JobResult, log: Path, job: PreparedJob) -> Outcome:
+    if result.outcome in (JobOutcome.PASSED, JobOutcome.CANCELLED):
+        return Outcome(Ending[result.outcome.name])
     kind, failure = _failure(result, log, job)
-    return Outcome(
-        status=Status.FAILED, failure=failure, executed=executed, out_of_memory=kind == "out-of-memory"
-    )
+    if failure.blame is Blame.CODE:
+        return Outcome(Ending.FAILED, failure)
+    return Outcome(Ending.OUT_OF_MEMORY if kind == "out-of-memory" else Ending.NODE_FAILED, failure)
 
 
 def diagnosed(log: Path, otherwise: str) -> tuple[str, Failure]:
@@ -54,43 +50,35 @@ def diagnosed(log: Path, otherwise: str) -> tuple[str, Failure]:
     return "", Failure(blame=Blame.CODE, cause=otherwise)
 
 
-def _is_bazels(status: int, calls: list[Json]) -> bool:
-    """A script's own commands use the same numbers. A Bazel that died never said how it finished."""
-    if not calls:
-        return False
-    finished = [event["finished"] for event in calls[-1]["events"] if "finished" in event]
-    return not finished or finished[0].get("exitCode", {}).get("code", 0) == status
-
-
-def _failure(result: Json, log: Path, job: Job) -> tuple[str, Failure]:
-    match result["outcome"]:
-        case "died":
-            cause = f"the build died on {job.node.name}. {result['complaint']}".strip()
+def _failure(result: JobResult, log: Path, job: PreparedJob) -> tuple[str, Failure]:
+    match result.outcome:
+        case JobOutcome.DIED:
+            cause = f"the build died on {job.node.name}. {result.complaint}".strip()
             return "", Failure(blame=Blame.FLEET, cause=cause, fix="`farm doctor` checks the node.")
-        case "timeout":
-            cause = f"time ran out in the step: {result['step']}"
+        case JobOutcome.TIMEOUT:
+            cause = f"time ran out in the step: {result.step}"
             return "", Failure(
                 blame=Blame.CODE, cause=cause, fix="Raise `timeout`, or see what the log ends on."
             )
-        case "no-artifact":
+        case JobOutcome.NO_ARTIFACT:
             fix = (
                 "Paths start at the workspace. In bazel-bin a wildcard matches only the outputs of `targets`."
             )
-            return "", Failure(blame=Blame.CODE, cause=f"no artifact matches {result['pattern']}", fix=fix)
-    status = result["status"]
-    kind, failure = diagnosed(log, f"this step ended with status {status}: {result['step']}")
+            return "", Failure(blame=Blame.CODE, cause=f"no artifact matches {result.pattern}", fix=fix)
+    status = result.status
+    kind, failure = diagnosed(log, f"this step ended with status {status}: {result.step}")
     if failure.blame is Blame.FLEET:
         return kind, failure
     if status in KILLED:
         return kind, Failure(blame=Blame.FLEET, cause=f"something on {job.node.name} killed the build")
-    if status in FLEET_STATUSES and _is_bazels(status, result["calls"]):
-        if _is_the_projects(status, failure, log, job):
-            return kind, failure
+    # A script's own commands use the same numbers. A Bazel that died never said how it finished.
+    is_bazels = result.calls and result.calls[-1].exit_status in (None, status)
+    if status in FLEET_STATUSES and is_bazels and not _is_the_projects(status, failure, log, job):
         return kind, dataclasses.replace(failure, blame=Blame.FLEET, cause=FLEET_STATUSES[status], fix="")
     return kind, failure
 
 
-def _is_the_projects(status: int, failure: Failure, log: Path, job: Job) -> bool:
+def _is_the_projects(status: int, failure: Failure, log: Path, job: PreparedJob) -> bool:
     """Bazel also calls a bad rc file or module an internal error, and a bad option's path a local one."""
     with log.open("rb") as file:
         file.seek(max(0, log.stat().st_size - LOG_END))

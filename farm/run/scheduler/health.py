@@ -1,34 +1,56 @@
-"""Which nodes a run can count on. Pure, and guarded by the board's lock."""
+"""Which nodes a run can count on."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from enum import Enum, auto
 
 from farm.config.fleet import NodeSpec
-from farm.history.records import Failure, NodeRecord
+from farm.history.records import Blame, Failure, NodeRecord
+from farm.matrix.cell import Cell
 from farm.nodes.facts import Facts
-from farm.nodes.node import Node
 from farm.run.scheduler.placement import Traits
 
 STRIKES = 3
 """A node is set aside after this many failures in a row that other nodes did not share."""
-RETURN_PATIENCE = 120.0
-"""How long cells wait for a lost node when no other can build them."""
+
+
+class NodeState(Enum):
+    """A node takes work only when it is READY."""
+
+    UNREACHED = auto()
+    SURVEYING = auto()
+    READY = auto()
+    BUSY = auto()
+    """Another run holds it."""
+    WITHDRAWN = auto()
+    """Its provider no longer offers it."""
 
 
 @dataclass(eq=False)
-class Member:
+class NodeHealth:
+    """What a run has learnt about one node."""
+
     spec: NodeSpec
-    node: Node | None = None
-    """None while it cannot be reached."""
+    provider: int
+    state: NodeState = NodeState.UNREACHED
     facts: Facts | None = None
     problem: str = ""
     remedy: str = ""
-    hope_until: float = float("inf")
+    hope_until: float = math.inf
+    """Until this time, cells that no other node can build wait for it."""
+    has_strays: bool = False
+    """It may be running a job of this run that nobody follows."""
     strikes: list[tuple[str, str]] = field(default_factory=list)
     """The cell and the cause of each failure since its last success."""
-    declined: set[str] = field(default_factory=set)
-    """Cells that it will not help with again."""
-    refused: dict[str, Failure] = field(default_factory=dict)
+    refusals: dict[str, Failure] = field(default_factory=dict)
     """The cells that it is known not to be able to build, and why."""
+    declined: set[str] = field(default_factory=set)
+    """The cells that it will not help with again."""
+
+    @property
+    def is_connected(self) -> bool:
+        return self.state not in (NodeState.UNREACHED, NodeState.WITHDRAWN)
 
     @property
     def slots(self) -> int:
@@ -40,52 +62,56 @@ class Member:
         return Traits(self.spec.labels, bool(self.facts.gpus) if self.facts else True)
 
 
-class Roster:
+class FleetHealth:
+    """The health of every node that the run has been offered, by name."""
+
     def __init__(self) -> None:
-        self.members: dict[str, Member] = {}
-        self.expected: Traits | None = None
-        """What the nodes that are still to arrive will offer."""
+        self.nodes: dict[str, NodeHealth] = {}
+        self.pending: dict[int, Traits] = {}
+        """By provider: what its nodes that are still to arrive will offer."""
 
-    def is_set_aside(self, member: Member) -> bool:
+    def is_set_aside(self, node: NodeHealth) -> bool:
         """The last node standing never is: each cell's own limit on attempts ends the run instead."""
-        healthy = (it for it in self.members.values() if it.node and len(it.strikes) < STRIKES)
-        return len(member.strikes) >= STRIKES and any(healthy)
+        healthy = (it for it in self.nodes.values() if it.is_connected and len(it.strikes) < STRIKES)
+        return len(node.strikes) >= STRIKES and any(healthy)
 
-    def strike(self, member: Member, cell: str, cause: str) -> None:
+    def strike(self, node: NodeHealth, cell: str, cause: str) -> None:
         """The same failure of the same cell on two nodes is not the nodes' fault."""
-        fellows = [it for it in self.members.values() if it is not member and (cell, cause) in it.strikes]
+        fellows = [it for it in self.nodes.values() if it is not node and (cell, cause) in it.strikes]
         for fellow in fellows:
             fellow.strikes = [strike for strike in fellow.strikes if strike != (cell, cause)]
         if not fellows:
-            member.strikes.append((cell, cause))
+            node.strikes.append((cell, cause))
 
-    def able(self, asked: Traits) -> list[Member]:
-        members = self.members.values()
-        return [it for it in members if it.node and asked.met_by(it.traits) and not self.is_set_aside(it)]
+    def able_to_build(self, cell: Cell) -> Iterator[NodeHealth]:
+        suitable = self._suitable(Traits.asked_by(cell))
+        usable = (it for it in suitable if it.is_connected and not self.is_set_aside(it))
+        return (it for it in usable if cell.id not in it.refusals)
 
-    def is_hopeless(self, asked: Traits, now: float) -> bool:
-        if self.expected and asked.met_by(self.expected):
-            return False
-        return not any(self._is_hope(it, asked, now) for it in self.members.values())
-
-    def refusal(self, cell: str, asked: Traits, now: float) -> Failure | None:
-        """Why the cell cannot be built, once every node that might have built it has refused it."""
-        members = self.members.values()
-        refusing = [it for it in members if cell in it.refused]
-        # Slurm's nodes are taken to be alike, so one speaks for those that are still to arrive.
-        expected = None if any(it.spec.slurm_job for it in refusing) else self.expected
-        if not refusing or (expected and asked.met_by(expected)):
+    def why_hopeless(self, asked: Traits, now: float, cell: str = "") -> Failure | None:
+        """Why no node will ever build a cell that asks for this. With its id, refusals count too."""
+        for node in self._suitable(asked):
+            if now < node.hope_until and cell not in node.refusals and not self.is_set_aside(node):
+                return None
+        suitable = list(self._suitable(asked))
+        refusing = [node for node in suitable if cell in node.refusals]
+        # A provider's nodes are taken to be alike, so one that refuses speaks for those still to arrive.
+        spoken_for = {node.provider for node in refusing}
+        if any(asked.met_by(traits) for it, traits in self.pending.items() if it not in spoken_for):
             return None
-        if any(self._is_hope(it, asked, now) for it in members if cell not in it.refused):
-            return None
-        return refusing[0].refused[cell]
+        if refusing:
+            return refusing[0].refusals[cell]
+        if not suitable and asked != Traits():
+            fix = "Add such a node to the fleet, or change `requires`."
+            return Failure(blame=Blame.FLEET, cause=f"no node has {asked}", fix=fix)
+        problems = "; ".join(f"{it.spec.name}: {it.problem or 'set aside'}" for it in suitable[:3])
+        fix = next((it.remedy for it in suitable if it.remedy), "`farm doctor` checks the fleet.")
+        return Failure(blame=Blame.FLEET, cause=f"no node is left to build it. {problems}".strip(), fix=fix)
 
-    def _is_hope(self, member: Member, asked: Traits, now: float) -> bool:
-        return asked.met_by(member.traits) and now < member.hope_until and not self.is_set_aside(member)
+    def records(self) -> Iterator[NodeRecord]:
+        for name, node in self.nodes.items():
+            problem = f"set aside: {node.strikes[-1][1]}" if self.is_set_aside(node) else node.problem
+            yield NodeRecord(name=name, jobs=node.slots, lost=bool(problem), problem=problem)
 
-    def records(self) -> tuple[NodeRecord, ...]:
-        records = []
-        for name, member in self.members.items():
-            problem = f"set aside: {member.strikes[-1][1]}" if self.is_set_aside(member) else member.problem
-            records.append(NodeRecord(name=name, jobs=member.slots, lost=bool(problem), problem=problem))
-        return tuple(records)
+    def _suitable(self, asked: Traits) -> Iterator[NodeHealth]:
+        return (node for node in self.nodes.values() if asked.met_by(node.traits))

@@ -1,11 +1,11 @@
-"""Which cell a node takes next, and which it helps with when none is left. Pure."""
+"""Which cell a node takes next, and which it helps with when none is left."""
 
 import bisect
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from farm.agent.bazel.flags import LARGEST_GROUP
+from farm.agent.protocol.bazel import LARGEST_GROUP
 from farm.history.records import RunRecord, Status
 from farm.matrix.cell import Cell
 
@@ -34,6 +34,8 @@ class Traits:
 
 @dataclass(frozen=True)
 class Experience:
+    """What the matrix's recent runs tell of its cells."""
+
     seconds: dict[str, float]
     """Each cell's longest recent time. Its latest may have been all cache hits."""
     warm: dict[str, str]
@@ -73,8 +75,16 @@ class CellQueue:
     def demands(self) -> list[Traits]:
         return [traits for traits, line in self._lines.items() if line]
 
-    def drop(self, traits: Traits) -> list[Cell]:
-        return self._lines.pop(traits)
+    def asking_for(self, traits: Traits) -> list[Cell]:
+        return list(self._lines.get(traits, ()))
+
+    def remove(self, cell: Cell) -> None:
+        line = self._lines.get(Traits.asked_by(cell), [])
+        if (index := next((index for index, it in enumerate(line) if it is cell), None)) is not None:
+            del line[index]
+
+    def clear(self) -> None:
+        self._lines.clear()
 
     def reserve(self, nodes: Sequence[str]) -> None:
         """Keeps the first round's cells for the nodes that are warm for them, whichever connects first."""
@@ -103,8 +113,7 @@ class CellQueue:
 
         chosen = max(candidates, key=rank, default=None)
         if chosen:
-            line = self._lines[Traits.asked_by(chosen)]
-            del line[next(index for index, cell in enumerate(line) if cell is chosen)]
+            self.remove(chosen)
         if self._reserved:
             self.end_reservations(node)
         return chosen
@@ -115,9 +124,9 @@ class CellQueue:
 
 @dataclass(frozen=True, kw_only=True)
 class Underway:
+    """A cell that is being built, and has actions waiting for a slot."""
+
     cell: Cell
-    backlog: int
-    """Actions that are ready, and that no node has a slot for."""
     remaining: int
     helpers: int
 
@@ -125,9 +134,7 @@ class Underway:
 def cell_to_help(underway: Iterable[Underway], offered: Traits) -> Cell | None:
     """The one with most work left for each node on it."""
     wanting = [
-        it
-        for it in underway
-        if it.backlog and it.helpers + 1 < LARGEST_GROUP and Traits.asked_by(it.cell).met_by(offered)
+        it for it in underway if it.helpers + 1 < LARGEST_GROUP and Traits.asked_by(it.cell).met_by(offered)
     ]
-    best = max(wanting, key=lambda it: max(it.remaining, it.backlog) / (it.helpers + 1), default=None)
+    best = max(wanting, key=lambda it: it.remaining / (it.helpers + 1), default=None)
     return best.cell if best else None

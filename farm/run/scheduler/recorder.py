@@ -1,32 +1,20 @@
-"""A run's records as they change. Each change is in the journal before anyone acts on it."""
+"""Keeps a run's records up to date, and asks for each change to be saved."""
 
-import contextlib
-import time
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Protocol
 
-from farm.errors import FleetError
-from farm.history.journal import Journal
-from farm.history.records import Attempt, CellRecord, NodeRecord, RunRecord, Status
-from farm.run.scheduler.messages import Outcome, Work
+from farm.history.records import Attempt, CellRecord, Failure, NodeRecord, RunRecord, Status
+from farm.run.scheduler.messages import Command, Outcome, SaveCell, SaveRun, Say
 
 
-class Listener(Protocol):
-    """Called from any thread."""
+class Recorder:
+    """The one writer of a run's records while it has a controller."""
 
-    def say(self, message: str) -> None: ...
-
-    def changed(self, cell: CellRecord) -> None: ...
-
-
-class Ledger:
-    def __init__(self, journal: Journal, run: RunRecord, listener: Listener) -> None:
+    def __init__(self, run: RunRecord, emit: Callable[[Command], None]) -> None:
         self.cells = {cell.id: cell for cell in run.cells}
         self.unfinished = sum(not cell.status.final for cell in run.cells)
         self.head = replace(run, cells=())
-        self._journal = journal
-        self._listener = listener
+        self._emit = emit
 
     @property
     def run(self) -> RunRecord:
@@ -34,59 +22,51 @@ class Ledger:
 
     def note(self, message: str) -> None:
         if message not in self.head.notes:
-            self.update_run(notes=(*self.head.notes, message))
-            self._listener.say(message)
+            self.head = replace(self.head, notes=(*self.head.notes, message))
+            self._emit(SaveRun(self.head))
+            self._emit(Say(message))
 
-    def update_nodes(self, nodes: tuple[NodeRecord, ...]) -> None:
+    def set_nodes(self, nodes: tuple[NodeRecord, ...]) -> None:
         if nodes != self.head.nodes:
-            self.update_run(nodes=nodes)
+            self.head = replace(self.head, nodes=nodes)
+            self._emit(SaveRun(self.head))
 
-    def update_run(self, **changes: Any) -> None:
-        self.head = replace(self.head, **changes)
-        with self._journalling():
-            self._journal.save_run(self.head)
-
-    def update(self, cell: str, **changes: Any) -> None:
+    def settle(self, cell: str, status: Status, failure: Failure | None = None, note: str = "") -> None:
+        """Gives a cell its final status without another attempt."""
         before = self.cells[cell]
-        after = self.cells[cell] = replace(before, **changes)
-        with self._journalling():
-            self._journal.save_cell(self.head.id, after)
-        self.unfinished += before.status.final - after.status.final
-        if after.status is not before.status:
-            self._listener.changed(after)
+        notes = (note,) if note else before.notes
+        self._save(replace(before, status=status, failure=failure or before.failure, notes=notes))
 
-    @contextlib.contextmanager
-    def _journalling(self) -> Iterator[None]:
-        """A full disk must not cost hours of building. The whole run is written again at its end."""
-        try:
-            yield
-        except FleetError as error:
-            self._listener.say(f"warning: {error}")
+    def begin(self, cell: str, attempt: Attempt) -> None:
+        record = replace(self.cells[cell], attempts=(*self.cells[cell].attempts, attempt))
+        if not attempt.helper:
+            record = replace(record, status=Status.RUNNING, node=attempt.node, failure=None)
+        self._save(record)
 
-    def begin(self, work: Work) -> None:
-        cell = self.cells[work.cell.id]
-        attempt = Attempt(job=work.job, node=work.node, started=work.began, helper=work.helper)
-        owned = {} if work.helper else {"status": Status.RUNNING, "node": work.node, "failure": None}
-        self.update(cell.id, attempts=(*cell.attempts, attempt), **owned)
-
-    def end(self, work: Work, outcome: Outcome, status: Status | None) -> None:
-        """Closes the attempt, and gives the cell `status`. A helper's end leaves the cell's as it is."""
-        cell = self.cells[work.cell.id]
-        now = time.time()
-        ended = {"finished": now, "status": outcome.status, "failure": outcome.failure}
+    def end(self, cell: str, job: str, outcome: Outcome, status: Status | None, now: float) -> None:
+        """Closes an attempt and gives the cell `status`, which is None at a helper's end."""
+        record, ended = self.cells[cell], outcome.ending.status
         attempts = tuple(
-            replace(it, executed=outcome.executed, **ended) if it.job == work.job else it  # type: ignore[arg-type]
-            for it in cell.attempts
-            if it.job != work.job or outcome.status is not Status.QUEUED
+            replace(it, executed=outcome.executed, finished=now, status=ended, failure=outcome.failure)
+            if it.job == job
+            else it
+            for it in record.attempts
+            if it.job != job or ended is not Status.QUEUED  # One in which nothing was tried leaves no trace.
         )
-        changes = {**outcome.findings, "attempts": attempts, "executed": sum(it.executed for it in attempts)}
+        record = replace(record, attempts=attempts, executed=sum(it.executed for it in attempts))
         # What helpers and earlier attempts ran reaches the owner as cache hits, but it was run for this cell.
-        if "cached" in changes:
-            changes["cached"] = max(0, changes["cached"] + outcome.executed - changes["executed"])
-        elif work.helper:
-            changes["cached"] = max(0, cell.cached - outcome.executed)
+        if outcome.findings:
+            record = replace(record, **vars(outcome.findings))
+            record = replace(record, cached=max(0, record.cached + outcome.executed - record.executed))
+        elif not status:
+            record = replace(record, cached=max(0, record.cached - outcome.executed))
         if status:
             first = min((it.started for it in attempts), default=now)
-            steps = {"queue": max(0, first - self.head.started), **changes.get("steps", {})}
-            changes |= {"status": status, "failure": outcome.failure, "seconds": now - first, "steps": steps}
-        self.update(cell.id, **changes)
+            steps = {"queue": max(0, first - self.head.started), **(record.steps if outcome.findings else {})}
+            record = replace(record, status=status, failure=outcome.failure, seconds=now - first, steps=steps)
+        self._save(record)
+
+    def _save(self, after: CellRecord) -> None:
+        before, self.cells[after.id] = self.cells[after.id], after
+        self.unfinished += before.status.final - after.status.final
+        self._emit(SaveCell(after, is_news=after.status is not before.status))

@@ -1,324 +1,483 @@
-"""Where a run's decisions are made. Each node's worker asks it for work and tells it how that went."""
+"""The scheduler: each event changes its state, and it answers with what is to be done."""
 
-import secrets
-import threading
-import time
+import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import assert_never
 
 from farm.config.fleet import NodeSpec
-from farm.errors import FarmError
-from farm.history.records import Blame, Failure, Status
+from farm.history.records import Attempt, Blame, Failure, RunRecord, Status
 from farm.matrix.cell import Cell
-from farm.nodes.facts import Facts
-from farm.nodes.node import Node
-from farm.run.scheduler.health import RETURN_PATIENCE, Member, Roster
-from farm.run.scheduler.messages import Outcome, Stopped, Work
+from farm.nodes.providers.provider import Supply
+from farm.run.scheduler import messages as m
+from farm.run.scheduler.health import FleetHealth, NodeHealth, NodeState
+from farm.run.scheduler.messages import Ending, Outcome, Stage
 from farm.run.scheduler.placement import CellQueue, Experience, Traits, Underway, cell_to_help
-from farm.run.scheduler.recorder import Ledger
+from farm.run.scheduler.recorder import Recorder
 
 MAX_ATTEMPTS = 6
 RESERVATION_SECONDS = 5.0
+"""How long the first cells wait for the nodes that are warm for them."""
+RECONNECT_PATIENCE = 30.0
+"""How long a build stays with a node that does not answer, before its cell moves to another."""
+RETURN_PATIENCE = 120.0
+"""How long cells wait for a lost node when no other can build them."""
 
 
-class Board:
+class AttemptState(Enum):
+    """What it would take to stop an attempt."""
+
+    PREPARING = auto()
+    """Its job has not been sent, so it can simply be dropped."""
+    ON_NODE = auto()
+    """Its job may be running, and has to be stopped there."""
+    STOPPING = auto()
+    CHECKING = auto()
+    """Its job has ended, so it can be dropped again."""
+    PUBLISHING = auto()
+    """It is too late: what has been published cannot belong to a cancelled cell."""
+
+
+STATE_FROM = {
+    Stage.SEND: AttemptState.ON_NODE,
+    Stage.CHECK: AttemptState.CHECKING,
+    Stage.PUBLISH: AttemptState.PUBLISHING,
+}
+
+
+@dataclass(eq=False, kw_only=True)
+class _LiveAttempt:
+    """An attempt that has not ended. A node has one at most."""
+
+    job: str
+    node: str
+    cell: Cell
+    helper: bool
+    slots: int | None = None
+    """None until a worker has been given it."""
+    state: AttemptState = AttemptState.PREPARING
+    progress: m.Progress = field(default_factory=m.Progress)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AttemptView:
+    """A live attempt, as the display is shown it."""
+
+    cell: str
+    node: str
+    helper: bool
+    progress: m.Progress
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunView:
+    """A run at one moment. Nothing in it changes later, so any thread may read it."""
+
+    run: RunRecord
+    attempts: tuple[AttemptView, ...]
+
+
+class Scheduler:
+    """All of a run's decisions. One thread owns it, and calls `handle` until it `is_settled`."""
+
     def __init__(
-        self, ledger: Ledger, cells: Sequence[Cell], experience: Experience, *, fail_fast: bool
+        self,
+        run: RunRecord,
+        cells: Sequence[Cell],
+        experience: Experience,
+        job_ids: Iterator[str],
+        *,
+        fail_fast: bool,
     ) -> None:
-        self.ledger = ledger
-        self.roster = Roster()
-        self.live: dict[str, Work] = {}
-        """By node."""
-        self.cancelled = False
-        self.settled = threading.Event()
-        """Every cell has its final status, and no job is left on a node that can be reached."""
-        self.lock = threading.Condition()
-        self._fail_fast = fail_fast
-        self._opened = time.monotonic()
-        self._queue = CellQueue(experience)
-        self._slot_limits: dict[str, int] = {}
+        self._commands: list[m.Command] = []
+        self._records = Recorder(run, self._commands.append)
+        self._cells = {cell.id: cell for cell in cells}
         self._dependents: dict[str, list[Cell]] = defaultdict(list)
-        self._cells = cells
-        self._refused: set[str] = set()
-        """By some node."""
+        for cell in cells:
+            for upstream in cell.after:
+                self._dependents[upstream].append(cell)
+        self._queue = CellQueue(experience)
+        self._health = FleetHealth()
+        self._by_node: dict[str, _LiveAttempt] = {}
+        self._by_job: dict[str, _LiveAttempt] = {}
+        self._slot_limits: dict[str, int] = {}
+        self._refused: dict[str, Cell] = {}
+        """The cells that some node has refused."""
+        self._job_ids = job_ids
+        self._visited = run.visited_nodes
+        self._fail_fast = fail_fast
+        self._cancelled = False
+        self._opened = math.inf
+        self._now = m.Now(0, 0)
 
-    def open(self, specs: Sequence[NodeSpec]) -> None:
+    @property
+    def is_settled(self) -> bool:
+        """Every cell has its final status, and no job is left on a node that can be reached."""
+        return not self._records.unfinished and not self._by_job
+
+    def view(self) -> RunView:
+        attempts = (
+            AttemptView(cell=it.cell.id, node=it.node, helper=it.helper, progress=it.progress)
+            for it in self._by_job.values()
+        )
+        return RunView(run=self._records.run, attempts=tuple(attempts))
+
+    def nodes_with_strays(self) -> list[NodeSpec]:
+        return [
+            it.spec
+            for it in self._health.nodes.values()
+            if it.has_strays and it.state is not NodeState.WITHDRAWN
+        ]
+
+    def handle(self, event: m.Event, now: m.Now) -> list[m.Command]:
+        """The commands are to be carried out in order. An event about an attempt that is over is ignored."""
+        self._now = now
+        match event:
+            case m.NodesOffered():
+                self._take_supplies(event.supplies)
+            case m.NodeConnected():
+                self._welcome(event)
+            case m.NodeSurveyed():
+                self._put_to_work(event)
+            case m.CellsRefused():
+                self._take_refusal(event)
+            case m.NodeFreed():
+                if (node := self._health.nodes[event.node]).state is NodeState.BUSY:
+                    node.state = NodeState.READY
+            case m.NodeUnreachable():
+                self._lose(event)
+            case m.StageReached():
+                if attempt := self._by_job.get(event.job):
+                    self._allow(attempt, event.stage)
+            case m.Progressed():
+                if attempt := self._by_job.get(event.job):
+                    attempt.progress = event.progress
+            case m.AttemptEnded():
+                if attempt := self._by_job.get(event.job):
+                    self._end(attempt, event.outcome)
+                    self._assign(self._health.nodes[attempt.node])
+            case m.Noted():
+                self._records.note(event.message)
+            case m.CannotStart():
+                self._abandon(event.failure)
+            case m.Cancelled():
+                self._cancel()
+            case m.Tick():
+                self._tick()
+            case _:
+                assert_never(event)
+        commands, self._commands[:] = list(self._commands), []
+        return commands
+
+    # Nodes come and go.
+
+    def _take_supplies(self, supplies: Sequence[Supply]) -> None:
+        nodes = self._health.nodes
+        offered = {spec.name: (spec, it) for it, supply in enumerate(supplies) for spec in supply.nodes}
+        self._health.pending = {
+            provider: Traits(supply.pending_labels, gpu=True)
+            for provider, supply in enumerate(supplies)
+            if supply.pending_labels is not None
+        }
+        for name, (spec, provider) in offered.items():
+            if name not in nodes:
+                nodes[name] = NodeHealth(spec, provider, has_strays=name in self._visited)
+            elif nodes[name].state is not NodeState.WITHDRAWN:
+                continue
+            nodes[name].state, nodes[name].hope_until = NodeState.UNREACHED, math.inf
+            self._commands.append(m.Connect(spec))
+        for name, node in nodes.items():
+            if name not in offered and node.state is not NodeState.WITHDRAWN:
+                self._lose(m.NodeUnreachable(name, supplies[node.provider].why_gone, may_return=False))
+                node.state = NodeState.WITHDRAWN
+                self._commands.append(m.Disconnect(name))
+        if self._opened == math.inf:
+            self._open()
+
+    def _open(self) -> None:
         """Queues the cells, and takes up the attempts that an earlier controller left running."""
-        with self.lock:
-            self.roster.members = {spec.name: Member(spec) for spec in specs}
-            for cell in self._cells:
-                for upstream in cell.after:
-                    self._dependents[upstream].append(cell)
-                self._queue_if_ready(cell)
-            for cell in self._cells:
-                for it in self.ledger.cells[cell.id].attempts:
-                    if it.status is Status.RUNNING:
-                        self.live[it.node] = Work(
-                            cell=cell, job=it.job, node=it.node, slots=0, helper=it.helper, on_node=True
-                        )
-            for name in self.live.keys() - self.roster.members.keys():
-                self.finish(self.live[name], _fleet_failure(f"{name} is no longer in the fleet"))
-            self._stop(it for it in self.live.values() if self.ledger.cells[it.cell.id].status.final)
-            self._queue.reserve([spec.name for spec in specs if spec.name not in self.live])
-            self._changed()
+        self._opened = self._now.steady
+        left = [
+            _LiveAttempt(job=it.job, node=it.node, cell=cell, helper=it.helper, state=AttemptState.ON_NODE)
+            for cell in self._cells.values()
+            for it in self._records.cells[cell.id].attempts
+            if it.status is Status.RUNNING
+        ]
+        for attempt in left:
+            self._by_node[attempt.node] = self._by_job[attempt.job] = attempt
+        for cell in self._cells.values():
+            self._queue_if_ready(cell)
+        for attempt in left:
+            if attempt.node not in self._health.nodes:
+                self._end(attempt, _node_failed(f"{attempt.node} is no longer in the fleet"))
+        self._stop(it for it in self._by_job.values() if self._status(it.cell).final)
+        self._queue.reserve([name for name in self._health.nodes if name not in self._by_node])
 
-    def enrol(self, spec: NodeSpec) -> Member:
-        with self.lock:
-            return self.roster.members.setdefault(spec.name, Member(spec))
+    def _welcome(self, event: m.NodeConnected) -> None:
+        node, resumed = self._health.nodes[event.node], self._by_node.get(event.node)
+        node.state, node.facts, node.problem, node.hope_until = NodeState.SURVEYING, event.facts, "", math.inf
+        node.refusals.clear()
+        waiting = (cell for cell in self._cells.values() if self._status(cell) is Status.QUEUED)
+        survey = m.Survey(
+            node=event.node,
+            cells=[cell for cell in waiting if Traits.asked_by(cell).met_by(node.traits)],
+            has_strays=node.has_strays,
+            resumed_job=resumed.job if resumed else None,
+        )
+        self._commands.append(survey)
 
-    def arrive(self, member: Member, node: Node, facts: Facts) -> None:
-        with self.lock:
-            member.node, member.facts, member.problem, member.hope_until = node, facts, "", float("inf")
+    def _put_to_work(self, event: m.NodeSurveyed) -> None:
+        node = self._health.nodes[event.node]
+        node.state, node.has_strays = NodeState.READY, False
+        if (resumed := self._by_node.get(event.node)) and resumed.slots is None:
+            self._start(resumed, node)
+        self._assign(node)
 
-    def waiting_for(self, member: Member) -> list[Cell]:
-        """The cells that could still come to this node. What it refused before is open again."""
-        with self.lock:
-            member.refused.clear()
-            queued = (it for it in self._cells if self.ledger.cells[it.id].status is Status.QUEUED)
-            return [cell for cell in queued if Traits.asked_by(cell).met_by(member.traits)]
+    def _take_refusal(self, event: m.CellsRefused) -> None:
+        for cell in event.cells:
+            self._health.nodes[event.node].refusals.setdefault(cell, event.failure)
+            self._refused[cell] = self._cells[cell]
+        self._queue.end_reservations(event.node)
 
-    def refuse(self, member: Member, cells: Iterable[str], failure: Failure) -> None:
-        """These cells would fail on this node. They go to others, and fail untried if all refuse them."""
-        with self.lock:
-            for cell in cells:
-                member.refused.setdefault(cell, failure)
-                self._refused.add(cell)
-            self._queue.end_reservations(member.spec.name)
-            self._fail_refused(time.monotonic())
-            self._changed()
+    def _lose(self, event: m.NodeUnreachable) -> None:
+        node, attempt = self._health.nodes[event.node], self._by_node.get(event.node)
+        # A build that was taken up may be hours old, so one failed connection does not give it away.
+        is_early = self._now.steady - self._opened < RECONNECT_PATIENCE
+        if attempt and not node.facts and event.may_return and is_early:
+            return
+        node.has_strays |= bool(attempt and attempt.state in (AttemptState.ON_NODE, AttemptState.STOPPING))
+        if not (event.may_return and (node.facts or node.has_strays)):
+            node.hope_until = -math.inf
+        elif node.hope_until == math.inf:
+            node.hope_until = self._now.steady + RETURN_PATIENCE
+        if not node.problem:
+            self._records.note(f"{event.node} is out of reach: {event.cause}")
+        node.state, node.problem, node.remedy = NodeState.UNREACHED, event.cause, event.remedy
+        self._queue.end_reservations(event.node)
+        if attempt and attempt.state is not AttemptState.PUBLISHING:  # Which no longer needs the node.
+            self._drop(attempt, _node_failed(f"{event.node} was lost: {event.cause}", event.remedy))
 
-    def lose(self, member: Member, error: FarmError, *, may_return: bool) -> None:
-        with self.lock:
-            if member.node or not member.problem or not may_return:
-                member.hope_until = time.monotonic() + RETURN_PATIENCE if may_return else 0
-            if not member.problem:
-                self.ledger.note(f"{member.spec.name} is out of reach: {error.cause}")
-            member.node, member.problem, member.remedy = None, error.cause, error.remedy
-            self._queue.end_reservations(member.spec.name)
-            if work := self.live.get(member.spec.name):
-                self.finish(work, _fleet_failure(f"{member.spec.name} was lost: {error.cause}", error.remedy))
-            self._changed()
+    # Attempts begin.
 
-    def next_work(self, member: Member) -> Work | None:
-        """Waits until this node has something to do. None when the run is over, or the node is gone."""
-        with self.lock:
-            while not self.settled.is_set() and member.node:
-                if work := self.offer(member):
-                    return work
-                self.lock.wait()
-            return None
+    def _assign(self, node: NodeHealth, underway: Sequence[Underway] = ()) -> None:
+        """Gives a free node a cell of its own, or else one of those `underway` to help with."""
+        name = node.spec.name
+        is_free = node.state is NodeState.READY and name not in self._by_node
+        if not is_free or self._cancelled or self._health.is_set_aside(node):
+            return
+        owned = self._queue.take(name, node.traits, lambda it: self._may_try(it, node))
+        welcome = (
+            it for it in underway if it.cell.id not in node.declined and it.cell.id not in node.refusals
+        )
+        if cell := owned or cell_to_help(welcome, node.traits):
+            attempt = _LiveAttempt(job=next(self._job_ids), node=name, cell=cell, helper=not owned)
+            self._by_node[name] = self._by_job[attempt.job] = attempt
+            record = Attempt(job=attempt.job, node=name, started=self._now.wall, helper=attempt.helper)
+            self._records.begin(cell.id, record)
+            self._start(attempt, node)
 
-    def offer(self, member: Member) -> Work | None:
-        with self.lock:
-            if taken_up := self.live.get(member.spec.name):
-                taken_up.slots = member.slots
-            return taken_up or self._assign(member)
+    def _start(self, attempt: _LiveAttempt, node: NodeHealth) -> None:
+        cell = attempt.cell
+        attempt.slots = slots = min(node.slots, self._slot_limits.get(cell.id, node.slots))
+        owner = self._by_node.get(self._records.cells[cell.id].node or "")
+        start = m.Start(
+            job=attempt.job,
+            node=attempt.node,
+            cell=cell,
+            slots=slots,
+            upstream=[self._records.cells[upstream] for upstream in cell.after],
+            helper=attempt.helper,
+            fingerprint=owner.progress.fingerprint if owner and owner.cell is cell else "",
+        )
+        self._commands.append(start)
+        if attempt.state is AttemptState.STOPPING:
+            self._commands.append(m.Stop(attempt.job))
 
-    def launch(self, work: Work) -> None:
-        """The last word before a job starts. Until then, stopping it needs no word with the node."""
-        with self.lock:
-            if work.stopping and not work.on_node:
-                raise Stopped
-            work.on_node = True
-
-    def finish(self, work: Work, outcome: Outcome) -> None:
-        with self.lock:
-            if self.live.get(work.node) is not work:
-                return
-            del self.live[work.node]
-            member = self.roster.members.get(work.node)
-            if work.helper:
-                self.ledger.end(work, outcome, None)
-                if member and not work.stopping:
-                    member.declined.add(work.cell.id)
-            else:
-                self._score(member, work, outcome)
-                self.ledger.end(work, outcome, self._verdict(work, outcome))
-                self._move_on(work.cell)
-            self._changed()
-
-    def note(self, message: str) -> None:
-        with self.lock:
-            self.ledger.note(message)
-
-    def cancel(self) -> None:
-        with self.lock:
-            self.cancelled = True
-            for traits in self._queue.demands():
-                self._queue.drop(traits)
-            for record in list(self.ledger.cells.values()):
-                if record.status is Status.QUEUED:
-                    self.ledger.update(record.id, status=Status.CANCELLED)
-            self._stop(self.live.values())
-            self._changed()
-
-    def abandon(self, failure: Failure) -> None:
-        """The run cannot start. Builds that an earlier controller left are kept for the next."""
-        with self.lock:
-            for traits in self._queue.demands():
-                self._queue.drop(traits)
-            for record in list(self.ledger.cells.values()):
-                if not record.status.final:
-                    self.ledger.update(record.id, status=Status.FAILED, failure=failure)
-            self.live.clear()
-            self._changed()
-
-    def tick(self) -> None:
-        """The decisions that time alone brings about."""
-        with self.lock:
-            now = time.monotonic()
-            if now - self._opened > RESERVATION_SECONDS:
-                self._queue.end_reservations()
-            self._fail_refused(now)
-            for traits in self._queue.demands():
-                if self.roster.is_hopeless(traits, now):
-                    self._give_up(traits)
-            self._recall_helpers()
-            self.ledger.update_nodes(self.roster.records())
-            self._changed()
-            self.lock.notify_all()
-
-    def _assign(self, member: Member) -> Work | None:
-        if self.cancelled or self.roster.is_set_aside(member):
-            return None
-        name = member.spec.name
-        cell = self._queue.take(name, member.traits, lambda it: self._may_try(it, name))
-        helper = cell is None
-        if not cell and self.ledger.head.leases and not self._is_starting():
-            cell = cell_to_help(self._underway(member), member.traits)
-        if not cell:
-            return None
-        slots = min(member.slots, self._slot_limits.get(cell.id, member.slots))
-        job = f"{self.ledger.head.id}-{secrets.token_hex(4)}"
-        work = self.live[name] = Work(cell=cell, job=job, node=name, slots=slots, helper=helper)
-        if helper:
-            work.fingerprint = self.live[self.ledger.cells[cell.id].node or ""].fingerprint
-        self.ledger.begin(work)
-        return work
-
-    def _is_starting(self) -> bool:
-        return bool(self._queue) and time.monotonic() - self._opened < RESERVATION_SECONDS
-
-    def _may_try(self, cell: Cell, node: str) -> bool:
+    def _may_try(self, cell: Cell, node: NodeHealth) -> bool:
         """A cell goes back to a node that failed it only when every other has failed it too."""
-        attempts = self.ledger.cells[cell.id].attempts
+        attempts = self._records.cells[cell.id].attempts
         failed = {
             it.node for it in attempts if it.failure and it.failure.blame is Blame.FLEET and not it.helper
         }
-        if cell.id in self.roster.members[node].refused:
-            return False
-        return node not in failed or all(
-            it.spec.name in failed or cell.id in it.refused for it in self.roster.able(Traits.asked_by(cell))
-        )
+        others = (it.spec.name for it in self._health.able_to_build(cell))
+        return cell.id not in node.refusals and (node.spec.name not in failed or failed.issuperset(others))
 
-    def _underway(self, member: Member) -> list[Underway]:
-        owners = [it for it in self.live.values() if it.backlog and not it.helper and not it.stopping]
-        helpers = Counter(it.cell.id for it in self.live.values() if it.helper) if owners else Counter()
+    def _underway(self) -> list[Underway]:
+        """The cells that another node could help with."""
+        is_starting = bool(self._queue) and self._now.steady - self._opened < RESERVATION_SECONDS
+        if is_starting or not self._records.head.leases:
+            return []
+        live = self._by_job.values()
+        helpers = Counter(it.cell.id for it in live if it.helper)
         return [
             Underway(
-                cell=it.cell, backlog=it.backlog, remaining=it.total - it.done, helpers=helpers[it.cell.id]
+                cell=it.cell,
+                remaining=max(it.progress.total - it.progress.done, it.progress.backlog),
+                helpers=helpers[it.cell.id],
             )
-            for it in owners
-            if it.cell.id not in member.declined and it.cell.id not in member.refused
+            for it in live
+            if it.progress.backlog and not it.helper and it.state is AttemptState.ON_NODE
         ]
 
-    def _score(self, member: Member | None, work: Work, outcome: Outcome) -> None:
-        if member and outcome.status is Status.PASSED:
-            member.strikes.clear()
-        elif (
-            member and outcome.failure and outcome.failure.blame is Blame.FLEET and not outcome.out_of_memory
-        ):
-            self.roster.strike(member, work.cell.id, outcome.failure.cause)
-            if self.roster.is_set_aside(member):
-                self.ledger.note(f"{work.node} keeps failing and is set aside: {outcome.failure.cause}")
+    def _allow(self, attempt: _LiveAttempt, stage: Stage) -> None:
+        if attempt.state is not AttemptState.STOPPING:
+            attempt.state = STATE_FROM.get(stage, attempt.state)
+        elif stage is Stage.CHECK:  # Its build ended before it could be stopped.
+            self._drop(attempt, Outcome(Ending.CANCELLED, executed=attempt.progress.executed or 0))
+            return
+        self._commands.append(m.Proceed(attempt.job))
 
-    def _verdict(self, work: Work, outcome: Outcome) -> Status:
-        """QUEUED for another attempt. Failures of the fleet get one; failures of the code never do."""
-        status, failure = outcome.status, outcome.failure
-        tries_left = self.ledger.cells[work.cell.id].retries + 1 < MAX_ATTEMPTS
-        if outcome.out_of_memory:
-            self._slot_limits[work.cell.id] = max(1, work.slots // 2)
-            tries_left &= work.slots > 1
-        if failure and failure.blame is Blame.FLEET and tries_left:
-            status = Status.QUEUED
-        return Status.CANCELLED if status is Status.QUEUED and self.cancelled else status
+    # Attempts end.
+
+    def _stop(self, attempts: Iterable[_LiveAttempt]) -> None:
+        for attempt in list(attempts):
+            if attempt.job not in self._by_job:  # Stopping an owner has stopped its helpers.
+                continue
+            if attempt.state is AttemptState.ON_NODE:
+                attempt.state = AttemptState.STOPPING
+                self._commands.append(m.Stop(attempt.job))
+            elif attempt.state in (AttemptState.PREPARING, AttemptState.CHECKING):
+                attempt.state = AttemptState.STOPPING
+                ending = Ending.CANNOT_HELP if attempt.helper else Ending.CANCELLED
+                self._drop(attempt, Outcome(ending, executed=attempt.progress.executed or 0))
+
+    def _drop(self, attempt: _LiveAttempt, outcome: Outcome) -> None:
+        self._commands.append(m.Drop(attempt.job))
+        self._end(attempt, outcome)
+
+    def _end(self, attempt: _LiveAttempt, outcome: Outcome) -> None:
+        del self._by_job[attempt.job], self._by_node[attempt.node]
+        node, cell = self._health.nodes.get(attempt.node), attempt.cell
+        if node and node.state is NodeState.READY and outcome.ending is Ending.NODE_BUSY:
+            node.state = NodeState.BUSY
+            self._records.note(
+                f"{attempt.node} is busy with another run, and joins this one when it is free."
+            )
+        if attempt.helper:
+            if node and attempt.state is not AttemptState.STOPPING:
+                node.declined.add(cell.id)
+            self._records.end(cell.id, attempt.job, outcome, None, self._now.wall)
+            return
+        if node:
+            self._score(node, cell, outcome)
+        self._records.end(cell.id, attempt.job, outcome, self._next_status(attempt, outcome), self._now.wall)
+        self._move_on(cell)
+
+    def _score(self, node: NodeHealth, cell: Cell, outcome: Outcome) -> None:
+        if outcome.ending is Ending.PASSED:
+            node.strikes.clear()
+        elif outcome.ending is Ending.NODE_FAILED and outcome.failure:
+            self._health.strike(node, cell.id, outcome.failure.cause)
+            if self._health.is_set_aside(node):
+                self._records.note(
+                    f"{node.spec.name} keeps failing and is set aside: {outcome.failure.cause}"
+                )
+
+    def _next_status(self, attempt: _LiveAttempt, outcome: Outcome) -> Status:
+        """QUEUED gives the cell another attempt."""
+        may_retry = outcome.ending is Ending.NODE_FAILED
+        if outcome.ending is Ending.OUT_OF_MEMORY and attempt.slots and attempt.slots > 1:
+            may_retry, self._slot_limits[attempt.cell.id] = True, attempt.slots // 2
+        may_retry &= self._records.cells[attempt.cell.id].retries + 1 < MAX_ATTEMPTS
+        status = Status.QUEUED if may_retry else outcome.ending.status
+        return Status.CANCELLED if status is Status.QUEUED and self._cancelled else status
+
+    # Cells move on.
+
+    def _status(self, cell: Cell) -> Status:
+        return self._records.cells[cell.id].status
 
     def _move_on(self, cell: Cell) -> None:
-        status = self.ledger.cells[cell.id].status
-        if not status.final:
+        if not self._status(cell).final:
             self._queue_if_ready(cell)
             return
-        self._stop(it for it in self.live.values() if it.cell is cell)
+        self._stop(it for it in self._by_job.values() if it.cell is cell)
         for dependent in self._dependents[cell.id]:
             self._queue_if_ready(dependent)
-        if status is Status.FAILED and self._fail_fast and not cell.allow_failure and not self.cancelled:
-            self.cancel()
+        if self._status(cell) is Status.FAILED and self._fail_fast and not cell.allow_failure:
+            self._cancel()
 
     def _queue_if_ready(self, cell: Cell) -> None:
-        records = self.ledger.cells
-        if records[cell.id].status is not Status.QUEUED:
+        if self._status(cell) is not Status.QUEUED:
             return
-        waiting = [records[it] for it in cell.after if records[it].status is not Status.PASSED]
-        if not waiting:
+        upstream = [self._records.cells[it] for it in cell.after]
+        if broken := next(
+            (it for it in upstream if it.status.final and it.status is not Status.PASSED), None
+        ):
+            self._records.settle(cell.id, Status.SKIPPED, note=f"{broken.id} did not pass")
+            self._move_on(cell)
+        elif all(it.status is Status.PASSED for it in upstream):
             self._queue.add(cell)
-            self.lock.notify_all()
-        elif broken := next((it for it in waiting if it.status.final), None):
-            self.ledger.update(cell.id, status=Status.SKIPPED, notes=(f"{broken.id} did not pass",))
+
+    def _fail_untried(self, cell: Cell, failure: Failure) -> None:
+        if self._status(cell) is Status.QUEUED:
+            self._queue.remove(cell)
+            self._records.settle(cell.id, Status.FAILED, failure)
             self._move_on(cell)
 
-    def _fail_refused(self, now: float) -> None:
-        if not self._refused:
+    def _cancel(self) -> None:
+        if self._cancelled:
             return
-        for cell in (it for it in self._cells if it.id in self._refused):
-            is_waiting = self.ledger.cells[cell.id].status is Status.QUEUED
-            if is_waiting and (failure := self.roster.refusal(cell.id, Traits.asked_by(cell), now)):
-                self.ledger.update(cell.id, status=Status.FAILED, failure=failure)
-                self._move_on(cell)
-        if any(self.ledger.cells[cell.id].status.final for cell in self._queue.cells()):
-            for cell in [it for traits in self._queue.demands() for it in self._queue.drop(traits)]:
-                self._queue_if_ready(cell)
+        self._cancelled = True
+        self._queue.clear()
+        for cell in self._cells.values():
+            if self._status(cell) is Status.QUEUED:
+                self._records.settle(cell.id, Status.CANCELLED)
+        self._stop(self._by_job.values())
 
-    def _give_up(self, traits: Traits) -> None:
-        suitable = [it for it in self.roster.members.values() if traits.met_by(it.traits)]
-        cause, fix = f"no node has {traits}", "Add such a node to the fleet, or change `requires`."
-        if suitable or traits == Traits():
-            problems = [f"{it.spec.name}: {it.problem or 'set aside'}" for it in suitable[:3]]
-            cause = "no node is left to build it. " + "; ".join(problems)
-            fix = next((it.remedy for it in suitable if it.remedy), "`farm doctor` checks the fleet.")
-        for cell in self._queue.drop(traits):
-            failure = Failure(blame=Blame.FLEET, cause=cause.strip(), fix=fix)
-            if not self.ledger.cells[cell.id].status.final:
-                self.ledger.update(cell.id, status=Status.FAILED, failure=failure)
-                self._move_on(cell)
+    def _abandon(self, failure: Failure) -> None:
+        """The builds that an earlier controller left running are kept for the next."""
+        self._queue.clear()
+        for cell in self._cells.values():
+            if not self._status(cell).final:
+                self._records.settle(cell.id, Status.FAILED, failure)
+        for node in self._health.nodes.values():
+            node.has_strays = False
+        self._by_job.clear()
+        self._by_node.clear()
+
+    # Time passes.
+
+    def _tick(self) -> None:
+        now = self._now.steady
+        if now - self._opened > RESERVATION_SECONDS:
+            self._queue.end_reservations()
+        for cell in self._refused.values():
+            is_waiting = self._status(cell) is Status.QUEUED
+            if is_waiting and (failure := self._health.why_hopeless(Traits.asked_by(cell), now, cell.id)):
+                self._fail_untried(cell, failure)
+        for asked in self._queue.demands():
+            if failure := self._health.why_hopeless(asked, now):
+                for cell in self._queue.asking_for(asked):
+                    self._fail_untried(cell, failure)
+        self._recall_helpers()
+        underway = self._underway()
+        for node in self._health.nodes.values():
+            if node.spec.name not in self._by_node:
+                self._assign(node, underway)
+                underway = self._underway() if node.spec.name in self._by_node else underway
+        self._records.set_nodes(tuple(self._health.records()))
 
     def _recall_helpers(self) -> None:
         """A cell with no node comes before helping. One whose helpers go on is still being built."""
-        helpers = [it for it in self.live.values() if it.helper]
+        helpers = [it for it in self._by_job.values() if it.helper]
         if not helpers:
             return
-        spare = {it.spec.name for it in self.roster.able(Traits()) if it.spec.name not in self.live}
-        spare |= {it.node for it in helpers if it.stopping}
+        leaving = {it.node for it in helpers if it.state is AttemptState.STOPPING}
+        spare = (self._health.nodes.keys() - self._by_node.keys()) | leaving
         for cell in self._queue.cells():
-            able = {it.spec.name for it in self.roster.able(Traits.asked_by(cell))}
-            able = {name for name in able if self._may_try(cell, name)}
             if any(it.cell is cell for it in helpers):
                 continue
+            able = {it.spec.name for it in self._health.able_to_build(cell) if self._may_try(cell, it)}
             if able & spare:
                 spare.remove(min(able & spare))
             else:
-                self._stop([it for it in helpers if it.node in able and not it.stopping][-1:])
-
-    def _stop(self, works: Iterable[Work]) -> None:
-        for work in list(works):
-            work.stopping = True
-            if not work.on_node:
-                self.finish(work, Outcome(status=Status.QUEUED if work.helper else Status.CANCELLED))
-
-    def _changed(self) -> None:
-        if not self.ledger.unfinished and not self.live:
-            self.settled.set()
-            self.lock.notify_all()
+                self._stop(
+                    [it for it in helpers if it.node in able and it.state is not AttemptState.STOPPING][-1:]
+                )
 
 
-def _fleet_failure(cause: str, fix: str = "") -> Outcome:
-    return Outcome(status=Status.FAILED, failure=Failure(blame=Blame.FLEET, cause=cause, fix=fix))
+def _node_failed(cause: str, fix: str = "") -> Outcome:
+    return Outcome(Ending.NODE_FAILED, Failure(blame=Blame.FLEET, cause=cause, fix=fix))

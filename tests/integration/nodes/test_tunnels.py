@@ -43,7 +43,8 @@ def keeper(state):
 
 def test_a_local_node_needs_no_process_and_no_paramiko(state):
     code = (
-        "import sys, pathlib; from farm.config.fleet import Fleet; from farm.nodes.tunnel.tunnels import Tunnels\n"
+        "import sys, pathlib; from farm.config.fleet import Fleet\n"
+        "from farm.nodes.tunnel.tunnels import Tunnels\n"
         "tunnels = Tunnels(pathlib.Path(sys.argv[1]), Fleet(), 1234)\n"
         "print(tunnels.open(Fleet().nodes[0]), tunnels.stop(), 'paramiko' in sys.modules)"
     )
@@ -99,7 +100,8 @@ def test_a_new_keeper_takes_the_port_from_a_relay_that_never_heard_the_old_one_d
 
 def test_tunnels_outlive_a_killed_controller(server, tunnels, state, target):
     code = (
-        "import os, sys, pathlib; from farm.config.fleet import *; from farm.nodes.tunnel.tunnels import Tunnels\n"
+        "import os, sys, pathlib; from farm.config.fleet import *\n"
+        "from farm.nodes.tunnel.tunnels import Tunnels\n"
         "state, config = map(pathlib.Path, sys.argv[1:3])\n"
         "print(Tunnels(state, Fleet(ssh_config=config), int(sys.argv[3])).open(NodeSpec(name='node1')))\n"
         "os.killpg(0, 9)"

@@ -8,11 +8,12 @@ from contextlib import closing
 import pytest
 from click.testing import CliRunner
 
+from farm.agent.bazel.flags import log_flags
 from farm.cli.why import command
 from farm.history.journal import Journal
 from farm.why.compare import compare, obstacles
 from farm.why.costs import add_costs
-from farm.why.execution_log import log_flags, read_actions
+from farm.why.execution_log import read_actions
 from tests.parts import history
 from tests.parts.bazel import bazel_command
 

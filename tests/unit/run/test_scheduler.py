@@ -1,160 +1,143 @@
-import dataclasses
-from pathlib import Path
-
-import pytest
-
-from farm.config.fleet import NodeSpec
-from farm.errors import NodeLost
-from farm.history.journal import Journal
-from farm.history.records import Blame, CellRecord, Failure, RunRecord, Status
-from farm.matrix.cell import Build, Cell
-from farm.nodes.facts import Facts, Gpu
-from farm.run.results import exit_status, final_status
-from farm.run.scheduler.messages import Outcome
-from farm.run.scheduler.placement import Experience
-from farm.run.scheduler.recorder import Ledger
-from farm.run.scheduler.scheduler import MAX_ATTEMPTS, Board
-
-PASSED = Outcome(status=Status.PASSED)
-BROKEN_CODE = Outcome(status=Status.FAILED, failure=Failure(blame=Blame.CODE, cause="syntax"))
+from farm.run.scheduler import messages as m
+from farm.run.scheduler.scheduler import MAX_ATTEMPTS, RETURN_PATIENCE
+from tests.parts.schedule import BROKEN_CODE, BROKEN_NODE, PASSED, Schedule, cell, facts, node
 
 
-def broken_fleet(cause="disk"):
-    return Outcome(status=Status.FAILED, failure=Failure(blame=Blame.FLEET, cause=cause))
+def test_the_longest_cell_starts_first():
+    seconds = {"short": 1, "long": 99, "middle": 9}
+    it = Schedule(list(map(cell, seconds)), "xyz", seconds=seconds)
+    assert it.connect(*"xyz") == ["long", "middle", "short"]
 
 
-def cell(name, **more):
-    return Cell(id=name, matrix="m", values={}, source=Path(), bind=lambda _: Build(), **more)
+def test_a_cell_waits_for_its_warm_node_whichever_connects_first():
+    assert Schedule([cell("a")], "xy", warm={"a": "y"}).connect(*"xy") == [None, "a"]
 
 
-class Run:
-    """A board with the test as its workers. A node whose name starts with `gpu` has one."""
-
-    def __init__(self, home, cells, nodes, seconds=None, warm=None):
-        self.journal = Journal(home)
-        records = tuple(CellRecord(id=it.id, matrix="m", values={}) for it in cells)
-        record = RunRecord(id="run", matrix="m", started=0, out="", cells=records)
-        self.journal.save_run(record)
-        experience = Experience(seconds or {}, warm or {})
-        self.board = Board(Ledger(self.journal, record, self), cells, experience, fail_fast=False)
-        self.board.open([NodeSpec(name=name, jobs=4, labels=frozenset([name])) for name in nodes])
-        for name, member in self.board.roster.members.items():
-            gpus = (Gpu(name="H100", compute_cap="9.0", memory=1, driver="580"),) * name.startswith("gpu")
-            self.board.arrive(member, object(), Facts(arch="", cores=1, memory=1, free_disk=1, gpus=gpus))
-
-    def say(self, message):
-        pass
-
-    def changed(self, cell):
-        pass
-
-    def take(self, node):
-        work = self.board.offer(self.board.roster.members[node])
-        if work:
-            self.board.launch(work)
-        return work and work.cell.id
-
-    def end(self, node, outcome):
-        self.board.finish(self.board.live[node], outcome)
-
-    def saved(self):
-        return {cell.id: cell for cell in self.journal.run().cells}
-
-    def exit_status(self):
-        run = self.journal.run()
-        return exit_status(dataclasses.replace(run, status=final_status(run.cells, interrupted=False)))
-
-
-@pytest.fixture
-def run(tmp_path):
-    return lambda *arguments, **options: Run(tmp_path, *arguments, **options)
-
-
-def test_the_longest_cell_starts_first(run):
-    it = run(
-        [cell("short"), cell("long"), cell("middle")], "xyz", seconds={"short": 1, "long": 99, "middle": 9}
-    )
-    assert [it.take(node) for node in "xyz"] == ["long", "middle", "short"]
-
-
-def test_a_cell_waits_for_its_warm_node_whichever_connects_first(run):
-    it = run([cell("a")], "xy", warm={"a": "y"})
-    assert [it.take("x"), it.take("y")] == [None, "a"]
-
-
-def test_a_warm_cell_does_not_overtake_a_much_longer_one(run):
-    it = run(
-        [cell("a"), cell("b"), cell("c")], "x", seconds={"a": 100, "b": 90, "c": 5}, warm={"b": "x", "c": "x"}
-    )
-    order = []
-    for _ in range(3):
-        order.append(it.take("x"))
+def test_a_warm_cell_does_not_overtake_a_much_longer_one():
+    it = Schedule(list(map(cell, "abc")), "x", seconds={"a": 100, "b": 90, "c": 5}, warm={"b": "x", "c": "x"})
+    order = it.connect("x")
+    for _ in range(2):
         it.end("x", PASSED)
+        order.append(it.building("x"))
     assert order == ["b", "a", "c"]
 
 
-def test_requirements_are_respected_and_impossible_ones_fail(run):
+def test_requirements_are_respected_and_impossible_ones_fail():
     cells = [cell("any"), cell("cuda", gpu=True), cell("odd", gpu=True, labels=frozenset(["cpu"]))]
-    it = run(cells, ["cpu", "gpu"])
-    assert [it.take("gpu"), it.take("cpu")] == ["cuda", "any"]
-    it.board.tick()
-    assert it.saved()["odd"].failure.cause == "no node has the label cpu and a GPU"
+    it = Schedule(cells, ["cpu", "gpu"])
+    assert it.connect("gpu", "cpu") == ["cuda", "any"]
+    it.wait()
+    assert it.saved["odd"].failure.cause == "no node has the label cpu and a GPU"
 
 
-def test_a_failure_of_the_code_is_final_and_skips_its_dependents(run):
-    it = run([cell("base"), cell("addon", after=("base",))], "xy")
-    assert [it.take("x"), it.take("y")] == ["base", None]
+def test_fail_fast_with_two_demands_and_no_usable_node_settles_every_cell():
+    it = Schedule([cell(name, labels=frozenset(name)) for name in "xy"], "xy", fail_fast=True)
+    for name in "xy":
+        it.send(m.NodeUnreachable(name, "refused"))
+    it.wait()
+    assert [it.saved[name].status for name in "xy"] == ["failed", "cancelled"]
+    assert (it.scheduler.is_settled, it.exit_status()) == (True, 3)
+
+
+def test_a_cell_that_one_node_refuses_goes_to_another_and_fails_untried_when_all_do():
+    it = Schedule([cell("a"), cell("b")], "xy")
+    for name, refused in (("x", "ab"), ("y", "a")):
+        it.send(m.NodeConnected(name, facts(name)))
+        it.send(m.CellsRefused(name, refused, BROKEN_CODE.failure))
+        it.send(m.NodeSurveyed(name))
+    it.wait()
+    assert (it.building("x"), it.building("y")) == (None, "b")
+    assert (it.saved["a"].status, it.saved["a"].attempts) == ("failed", ())
+
+
+def test_a_failure_of_the_code_is_final_and_skips_its_dependents():
+    it = Schedule([cell("base"), cell("addon", after=("base",))], "xy")
+    assert it.connect(*"xy") == ["base", None]
     it.end("x", BROKEN_CODE)
-    assert [cell.status for cell in it.saved().values()] == ["failed", "skipped"]
-    assert it.board.settled.is_set()
-    assert it.exit_status() == 1
+    assert [record.status for record in it.saved.values()] == ["failed", "skipped"]
+    assert (it.scheduler.is_settled, it.exit_status()) == (True, 1)
 
 
-def test_a_failure_of_the_fleet_moves_the_cell_a_bounded_number_of_times(run):
-    it = run([cell("a")], "xy")
-    assert it.take("x") == "a"
-    it.end("x", broken_fleet())
-    assert it.take("x") is None
-    for _ in range(MAX_ATTEMPTS - 1):
-        assert it.take("y") == "a"
-        it.end("y", broken_fleet())
-        it.board.roster.members["y"].strikes.clear()
-    assert it.saved()["a"].status == "failed"
-    assert it.exit_status() == 3
+def test_a_failure_of_a_node_moves_the_cell_a_bounded_number_of_times():
+    it = Schedule([cell("a")], "xy")
+    it.connect(*"xy")
+    while busy := [name for name in "xy" if it.building(name)]:
+        it.end(*busy, BROKEN_NODE)
+        it.wait()
+    nodes = [attempt.node for attempt in it.saved["a"].attempts]
+    assert (nodes[:2], len(nodes)) == (["x", "y"], MAX_ATTEMPTS)
+    assert (it.saved["a"].status, it.exit_status()) == ("failed", 3)
 
 
-def test_a_node_that_keeps_failing_is_set_aside_unless_others_fail_alike(run):
-    it = run([cell(name) for name in "abcd"], "xy")
+def test_running_out_of_memory_halves_the_jobs_until_one_is_left():
+    it = Schedule([cell("a")], "x")
+    it.connect("x")
+    slots = []
+    while it.building("x"):
+        slots.append(it.started["x"].slots)
+        it.end("x", m.Outcome(m.Ending.OUT_OF_MEMORY, BROKEN_NODE.failure))
+    assert slots == [4, 2, 1]
+
+
+def test_a_node_that_keeps_failing_is_set_aside_unless_others_fail_alike():
+    it = Schedule(list(map(cell, "dabc")), "xy")
+    assert it.connect("y", "x") == ["d", "a"]
     for name in "abc":
-        assert it.take("x") == name
-        it.end("x", broken_fleet())
-    assert it.take("x") is None
-    assert it.take("y") == "d"
+        assert it.building("x") == name
+        it.end("x", BROKEN_NODE)
+    assert it.building("x") is None
     it.end("y", PASSED)
-    assert it.take("y") == "a"
-    it.end("y", broken_fleet())
-    assert it.take("x") == "a"
+    assert it.building("y") == "a"
+    it.end("y", BROKEN_NODE)
+    it.wait()
+    assert it.building("x") == "a"
 
 
-def test_an_idle_node_helps_where_most_is_left_and_stops_with_the_cell(run):
-    it = run([cell("a"), cell("b")], "xyz")
-    assert [it.take(node) for node in "xyz"] == ["a", "b", None]
-    for node, remaining in (("x", 10), ("y", 500)):
-        it.board.live[node].backlog, it.board.live[node].total = 5, remaining
-    assert it.take("z") == "b"
-    it.end("y", Outcome(status=Status.PASSED, executed=6, findings={"cached": 9}))
-    assert it.board.live["z"].stopping
-    it.end("z", Outcome(status=Status.CANCELLED, executed=4))
-    assert (it.saved()["b"].executed, it.saved()["b"].cached, it.saved()["b"].retries) == (10, 5, 0)
+def test_an_idle_node_helps_where_most_is_left_and_stops_with_the_cell():
+    it = Schedule([cell("a"), cell("b")], "xyz")
+    assert it.connect(*"xyz") == ["a", "b", None]
+    it.run_with_backlog("x", total=10)
+    it.run_with_backlog("y", total=500)
+    it.wait()
+    assert it.building("z") == "b"
+    it.reach("z", m.Stage.SEND)
+    it.end("y", m.Outcome(m.Ending.PASSED, executed=6, findings=m.Findings(steps={}, cached=9)))
+    assert it.was_told(m.Stop, "z")
+    it.end("z", m.Outcome(m.Ending.CANCELLED, executed=4))
+    assert (it.saved["b"].executed, it.saved["b"].cached, it.saved["b"].retries) == (10, 5, 0)
 
 
-def test_a_helper_is_recalled_for_the_cell_of_a_lost_node(run):
-    it = run([cell("a"), cell("b")], "xyz")
-    assert [it.take("x"), it.take("y")] == ["a", "b"]
-    it.board.live["x"].backlog = 5
-    assert it.take("z") == "a"
-    it.board.lose(it.board.roster.members["y"], NodeLost("gone"), may_return=True)
-    it.board.tick()
-    assert it.board.live["z"].stopping
-    it.end("z", Outcome(status=Status.CANCELLED))
-    assert it.take("z") == "b"
+def test_a_helper_is_recalled_for_the_cell_of_a_lost_node():
+    it = Schedule([cell("a"), cell("b")], "xyz")
+    it.connect(*"xyz")
+    it.run_with_backlog("x", total=10)
+    it.wait()
+    it.reach("z", m.Stage.SEND)
+    it.send(m.NodeUnreachable("y", "gone"))
+    it.wait()
+    assert it.was_told(m.Stop, "z")
+    it.end("z", m.Outcome(m.Ending.CANCELLED))
+    assert it.building("z") == "b"
+
+
+def test_a_cancel_keeps_a_cell_from_publishing_unless_it_has_begun_to():
+    it = Schedule(list(map(cell, "abc")), "xyz")
+    it.connect(*"xyz")
+    for name, stage in zip("xyz", (m.Stage.SEND, m.Stage.CHECK, m.Stage.PUBLISH), strict=True):
+        it.reach(name, stage)
+    it.send(m.Cancelled())
+    answers = it.reach("x", m.Stage.CHECK) + it.reach("y", m.Stage.PUBLISH)
+    assert not [answer for answer in answers if isinstance(answer, m.Proceed)]
+    it.end("z", PASSED)
+    assert [record.status for record in it.saved.values()] == ["cancelled", "cancelled", "passed"]
+
+
+def test_a_node_that_its_provider_offers_again_is_used_again():
+    it = Schedule([cell("a")], "x")
+    it.connect("x")
+    it.reach("x", m.Stage.SEND)
+    assert m.Disconnect("x") in it.offer("", pending=frozenset())
+    it.wait(10 * RETURN_PATIENCE)
+    assert m.Connect(node("x")) in it.offer("x")
+    assert it.connect("x") == ["a"]
+    assert [survey.has_strays for survey in it.commands if isinstance(survey, m.Survey)] == [False, True]

@@ -4,7 +4,6 @@ from farm.cache.wire.execution_log_pb2 import SpawnExec
 from farm.why import prices
 from farm.why.compare import obstacles
 from farm.why.costs import add_costs
-from farm.why.execution_log import log_flags
 from tests.parts import history
 
 
@@ -71,9 +70,3 @@ def test_cells_without_logs_keep_their_costs_and_are_compared_by_key(journal):
     (obstacle,) = obstacles(journal, run)["a"]
     assert (obstacle.actions, obstacle.seconds) == (4, 9)
     assert "CAPS" in obstacle.reason
-
-
-def test_each_bazel_is_asked_for_a_log_that_it_has():
-    assert log_flags((9, 0, 0), "a-{call}") == ["--execution_log_compact_file=a-{call}.compact.zst"]
-    assert log_flags((7, 3, 2), "a") == ["--execution_log_binary_file=a.binary", "--noexecution_log_sort"]
-    assert log_flags((3, 1, 0), "a") == ["--experimental_execution_log_file=a.binary"]

@@ -7,10 +7,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from farm.config.fleet import NodeSpec
-from farm.errors import FleetError
+from farm.errors import FleetError, LoginRefused
 from farm.nodes.transports.quoting import through_login_shell
 from farm.nodes.transports.ssh.client import ClientLink
-from farm.nodes.transports.ssh.identities import LoginRefused
 from farm.nodes.transports.ssh.link import BROKEN, Link
 from farm.nodes.transports.ssh.process import AnyChannel, AnyLink, SshProcess, command_line
 from farm.nodes.transports.ssh.settings import resolve_settings

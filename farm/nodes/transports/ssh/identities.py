@@ -12,15 +12,11 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from paramiko.agent import AgentSSH
 from paramiko.pkey import PublicBlob
 
-from farm.errors import FleetError
+from farm.errors import LoginRefused
 from farm.nodes.transports.ssh.settings import SshSettings
 
 AGENT_TIMEOUT = 60
 """Long enough to touch a hardware key."""
-
-
-class LoginRefused(FleetError):
-    pass
 
 
 class Identities:

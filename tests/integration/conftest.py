@@ -5,6 +5,7 @@ import pytest
 
 from farm.config.fleet import Fleet, NodeSpec
 from farm.nodes.node import Node
+from tests.parts.project import Project
 
 
 @pytest.fixture
@@ -27,3 +28,9 @@ def put_on_path(tmp_path, monkeypatch):
         (folder / name).chmod(0o755)
 
     return put
+
+
+@pytest.fixture
+def project(tmp_path):
+    with Project(tmp_path) as project:
+        yield project

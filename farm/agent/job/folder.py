@@ -1,0 +1,50 @@
+"""A job's folder, which holds its settings, its log and, at the end, its result."""
+
+import os
+from typing import Dict, List, Mapping, NamedTuple
+
+from farm.agent.protocol import operation
+from farm.agent.protocol.jobs import JobSpec
+from farm.system import files
+
+SPEC, ABOUT, STATUS, RESULT = "job.json", "about.json", "status.json", "result.json"
+ALIVE = "alive.lock"
+PASSED_ON = ("HOME", "USER", "LOGNAME", "TMPDIR", "SSL_CERT_FILE", "SSL_CERT_DIR", "CUDA_VISIBLE_DEVICES")
+PROXIES = ("http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
+
+
+class StartedJob(NamedTuple):
+    """A job's spec, with what the node added from the login that started it."""
+
+    spec: JobSpec
+    folder: str
+    node_env: Dict[str, str]
+    locks: List[str]
+
+    def step_env(self, own: Mapping[str, str]) -> Dict[str, str]:
+        launcher = os.path.join(self.folder, "bin")
+        env = {**self.node_env, **self.spec.bazel.env, **self.spec.env, **own}
+        path = ":".join(filter(None, [launcher, own.get("PATH"), self.spec.path]))
+        return {**env, "PATH": path, "FARM_BAZEL": os.path.join(launcher, "bazel")}
+
+
+def job_folder(root: str, job: str) -> str:
+    return os.path.join(root, "jobs", job)
+
+
+def read_job(folder: str) -> StartedJob:
+    with open(os.path.join(folder, SPEC), "rb") as file:
+        return operation.loads(StartedJob, file.read())
+
+
+def is_running(folder: str) -> bool:
+    return files.is_locked(os.path.join(folder, ALIVE))
+
+
+def node_env() -> Dict[str, str]:
+    """All that a build inherits from the node. It is in no key, since none of it changes a binary."""
+    return {
+        "USER": str(os.getuid()),  # Bazel does not start without one, as in a container with no account.
+        **{name: os.environ[name] for name in PASSED_ON + PROXIES if name in os.environ},
+        "LANG": "C.UTF-8",
+    }

@@ -1,0 +1,31 @@
+"""How sources are kept, on the controller and on a node alike: each file under its hash.
+
+A tree is itself such a file: compressed JSON of {path: [kind, hash or link target]}.
+"""
+
+import os
+import struct
+import zlib
+from typing import Dict, List, Sequence
+
+from farm.agent.protocol.operation import Operation
+from farm.system import files
+
+FILE, PROGRAM, LINK = "file", "program", "link"
+BLOCK_HEADER = struct.Struct(">I")
+"""Each uploaded file is a run of compressed blocks, ended by an empty one."""
+
+Tree = Dict[str, List[str]]
+
+RECEIVE_SOURCES = Operation[Sequence[str], None, None]("job.sources.receive")
+"""Takes the hashes of the files that are uploaded, in order."""
+
+
+def blob_path(root: str, digest: str) -> str:
+    return os.path.join(root, "blobs", digest[:2], digest)
+
+
+def read_tree(root: str, digest: str) -> Tree:
+    with open(blob_path(root, digest), "rb") as file:
+        tree: Tree = files.from_json(zlib.decompress(file.read()))
+    return tree

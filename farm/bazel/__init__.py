@@ -1,1 +1,0 @@
-"""What farm knows about Bazel: its flags by version, its build events and its execution logs."""

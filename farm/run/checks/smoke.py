@@ -1,0 +1,63 @@
+"""A cell's smoke test, which runs on whichever node has a GPU for it."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from farm.errors import BadInput, FarmError
+from farm.history.records import Blame, Failure
+from farm.nodes.facts import Facts
+from farm.nodes.node import Node
+from farm.run.checks.verify import caps_of, clean_python, run_trial, say_in_log
+from farm.run.context import RunContext
+from farm.run.job import PreparedJob
+from farm.toolchains.bundles import Progress
+
+
+def smoke_test(
+    context: RunContext,
+    job: PreparedJob,
+    files: Sequence[Path],
+    log: Path,
+    progress: Progress,
+    note: Callable[[str], None],
+) -> Failure | None:
+    """Trouble with another node is never the builder's: the test moves on to the next that can run it."""
+    if not job.build.smoke:
+        return None
+    nodes = nodes_that_can_run(caps_of(job), job.node, dict(context.connected))
+    if not nodes:
+        note("The smoke test did not run: no node has a GPU for this cell's caps.")
+        return None
+    for node in nodes * 2:  # A connection that has broken is made again at its next use.
+        try:
+            return _run_on(node, context, job, files, log, progress)
+        except FarmError as error:
+            if node is job.node or isinstance(error, BadInput):
+                raise
+            failure = Failure(
+                blame=Blame.FLEET, cause=f"the smoke test could not run: {error}", fix=error.remedy
+            )
+            say_in_log(log, failure.cause)
+    return failure
+
+
+def nodes_that_can_run(caps: Sequence[str], builder: Node, connected: Mapping[Node, Facts]) -> list[Node]:
+    """The builder alone if it can, or else those with its CPU architecture and a GPU for these caps."""
+    with_gpu = [node for node, facts in connected.items() if any(gpu.can_run(caps) for gpu in facts.gpus)]
+    if not caps or builder in with_gpu:
+        return [builder]
+    return [node for node in with_gpu if connected[node].arch == connected[builder].arch]
+
+
+def _run_on(
+    node: Node, context: RunContext, job: PreparedJob, files: Sequence[Path], log: Path, progress: Progress
+) -> Failure | None:
+    toolchain = context.preparer.install(node, job.cell, job.tree, progress)
+    there = dataclasses.replace(job, node=node, toolchain=toolchain, build=job.cell.bind(toolchain.variables))
+    step = there.build.smoke
+    assert step
+    with clean_python(context.preparer, there, files, progress) as (python, env):
+        env = {**env, **step.env, "FARM_PYTHON_BIN": python}
+        argv = ["/bin/sh", "-ec", step.script]
+        return run_trial(there, f"{step.name} on {node.name}", argv, env, step.timeout, log, progress)

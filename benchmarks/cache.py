@@ -16,10 +16,10 @@ from pathlib import Path
 
 from benchmarks.cache_load import Load, bazel_upload, compile_action, digest, for_each, upload
 from farm.cache.content import Content
-from farm.cache.disk import DiskStore
+from farm.cache.disk.entries import Disk
 from farm.cache.limits import GIB, MIB
 from farm.cache.names import result_key
-from farm.cache.wire import remote_execution_pb2 as pb
+from farm.cache.wire import cache_pb2 as pb
 from tests.parts import cache_peers
 from tests.parts.cache_project import project
 from tests.parts.cache_server import cache_server
@@ -184,7 +184,7 @@ async def memory(folder):
 
 def fill(folder, entries):
     """Half of them results, each naming one small blob. Straight into the index, which saves minutes."""
-    with contextlib.closing(DiskStore(folder)) as disk, disk.transaction():
+    with contextlib.closing(Disk(folder)) as disk, disk.transaction():
         for number in range(entries // 2):
             data = b"%100d" % number
             blob = digest(data)

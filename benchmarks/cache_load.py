@@ -8,8 +8,7 @@ from dataclasses import dataclass
 
 import grpc
 
-from farm.cache.wire import bytestream_pb2 as bs
-from farm.cache.wire import remote_execution_pb2 as pb
+from farm.cache.wire import cache_pb2 as pb
 
 EXECUTION = "/build.bazel.remote.execution.v2"
 BAZEL_MESSAGE = 16 << 10
@@ -29,7 +28,7 @@ def upload(blob, pieces):
     for piece in pieces:
         name = "" if offset else f"uploads/{uuid.uuid4()}/{path(blob)}"
         is_last = offset + len(piece) == blob.size_bytes
-        request = bs.WriteRequest(resource_name=name, write_offset=offset, data=piece, finish_write=is_last)
+        request = pb.WriteRequest(resource_name=name, write_offset=offset, data=piece, finish_write=is_last)
         yield request.SerializeToString()
         offset += len(piece)
 
@@ -81,8 +80,8 @@ class Load:
 
     async def read(self, blob):
         size = 0
-        async for message in self._read(bs.ReadRequest(resource_name=path(blob)).SerializeToString()):
-            size += len(bs.ReadResponse.FromString(message).data)
+        async for message in self._read(pb.ReadRequest(resource_name=path(blob)).SerializeToString()):
+            size += len(pb.ReadResponse.FromString(message).data)
         assert size == blob.size_bytes
 
     async def build(self, action):

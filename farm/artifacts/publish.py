@@ -14,7 +14,7 @@ RECORD = "record.json"
 
 def publish(url: str, run: str, cell: CellRecord, out: Path, provenance: Mapping[str, object]) -> str:
     """The `s3://` folder that holds them. The record goes last, so whoever finds it finds every artifact."""
-    from farm.cache.bucket import Bucket
+    from farm.cache.s3.bucket import Bucket
 
     bucket = Bucket(url)
     for artifact in cell.artifacts:

@@ -1,1 +1,1 @@
-"""The build cache: gRPC, then leases, then disk, then S3. It imports nothing from the controller."""
+"""The build cache: gRPC, then the action cache with its leases, then a store on disk and in S3."""

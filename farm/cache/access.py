@@ -1,9 +1,9 @@
 """Who may read and who may write."""
 
-import codecs
 import enum
 import hashlib
 import ipaddress
+import json
 import re
 import socket
 import ssl
@@ -20,13 +20,15 @@ _MAX_FILE = 1 << 20
 
 
 class Right(enum.IntEnum):
+    """What a client may do, with each level including the ones below it."""
+
     NONE = 0
     READ = 1
     WRITE = 2
 
 
 class Tokens:
-    """With none at all, whoever can connect may write."""
+    """Finds a client's right from its token. With no tokens at all, whoever can connect may write."""
 
     def __init__(self, write: Iterable[str], read: Iterable[str]) -> None:
         # Looked up by hash, so that the time a lookup takes says nothing about a token.
@@ -48,11 +50,8 @@ class Tokens:
 def read_tokens(path: Path) -> tuple[str, ...]:
     """One a line. Blank lines and lines that start with `#` are skipped."""
     data = _read(path)
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     tokens = []
-    for number, line in enumerate(
-        data.decode("utf-16" if is_utf16 else "utf-8-sig", "replace").splitlines(), 1
-    ):
+    for number, line in enumerate(data.decode(json.detect_encoding(data), "replace").splitlines(), 1):
         if (token := line.strip()) and not token.startswith("#"):
             if not re.fullmatch(r"[!-~]{1,4096}", token):
                 remedy = "Write one token a line. `openssl rand -hex 32` makes one."

@@ -23,7 +23,7 @@ _SUM = 8
 
 
 class OpenFile:
-    """Stays readable through eviction, and closes when its last reader lets go of it."""
+    """An open file that stays readable through eviction, and closes when its last reader lets go of it."""
 
     __slots__ = ("descriptor", "temporary_path")
 
@@ -49,6 +49,8 @@ class OpenFile:
 
 
 class Content(NamedTuple):
+    """An entry's bytes, in memory or in a file, with a checksum for each chunk."""
+
     size: int
     sums: bytes
     source: bytes | OpenFile
@@ -82,7 +84,7 @@ class Content(NamedTuple):
 
 
 class Staging:
-    """Content that is still arriving. Dropping it leaves nothing behind."""
+    """Takes in content that is still arriving, and leaves nothing behind if it is dropped."""
 
     def __init__(self, scratch: str, max_size: int) -> None:
         self.size = 0

@@ -1,7 +1,10 @@
-"""Fetches an archive for the Remote Asset API: only from allowed hosts, and only with the right checksum."""
+"""Archives that the cache downloads for the fleet: once, from allowed hosts, and with the right checksum.
 
+A download is kept as an action result with one output, so it is evicted, promised and sent to S3 like one.
+"""
+
+import asyncio
 import base64
-import binascii
 import contextlib
 import hashlib
 import http.client
@@ -10,13 +13,20 @@ import threading
 import time
 import urllib.error
 import urllib.request
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
 from urllib.parse import urlsplit
 
+from farm.cache.action_cache import ActionCache
 from farm.cache.content import CHUNK, Content, Staging
+from farm.cache.flights import Flights
 from farm.cache.names import Digest
-from farm.cache.refusals import Forbidden, Invalid, Missing, TimedOut, Unavailable, WrongChecksum
+from farm.cache.refusals import Forbidden, Invalid, Missing, Refused, TimedOut, Unavailable, WrongChecksum
+from farm.cache.results import from_wire, to_wire
+from farm.cache.store import CacheStore
+from farm.cache.traffic import Traffic
+from farm.cache.wire import cache_pb2 as pb
 from farm.errors import BadInput
 
 _ALGORITHMS = ("sha512", "sha384", "sha256", "sha1")
@@ -26,6 +36,8 @@ _SILENCE_SECONDS = 30
 
 @dataclass(frozen=True)
 class Checksum:
+    """The hash that a download must have."""
+
     algorithm: str
     value: bytes
 
@@ -34,7 +46,7 @@ class Checksum:
         """The strongest one in a Subresource Integrity string such as `sha256-BASE64`."""
         offered = dict(word.partition("-")[::2] for word in text.split())
         for algorithm in _ALGORITHMS:
-            with contextlib.suppress(KeyError, ValueError, binascii.Error):
+            with contextlib.suppress(KeyError, ValueError):
                 value = base64.b64decode(offered[algorithm], validate=True)
                 if len(value) == hashlib.new(algorithm).digest_size:
                     return cls(algorithm, value)
@@ -44,8 +56,19 @@ class Checksum:
         return f"{self.algorithm}-{base64.b64encode(self.value).decode()}"
 
 
-class AllowedHosts:
-    """Each pattern is `HOST` or `*.DOMAIN`, on any port unless `:PORT` follows."""
+@dataclass(frozen=True, kw_only=True)
+class WantedArchive:
+    """An archive that a client asks for, and the places that have it."""
+
+    key: str
+    sources: list[tuple[str, dict[str, str]]]  # Each URL, with its headers.
+    checksum: Checksum | None
+    fetched_after: float
+    seconds: float
+
+
+class AllowedHosts(urllib.request.BaseHandler):
+    """Lets urllib reach only hosts that match `HOST` or `*.DOMAIN`, on any port unless `:PORT` follows."""
 
     def __init__(self, patterns: Iterable[str]) -> None:
         self._patterns = []
@@ -66,26 +89,70 @@ class AllowedHosts:
                 return
         raise Forbidden(f"the cache may not download from {parts.netloc}; --allow-download-host permits it")
 
-
-class _Guard(urllib.request.BaseHandler):
-    """Sees every request before it is sent, the ones that redirects make included."""
-
-    def __init__(self, allowed: AllowedHosts) -> None:
-        self._allowed = allowed
-
     def default_open(self, request: urllib.request.Request) -> None:
-        self._allowed.check(request.full_url)
+        """urllib calls this before it sends any request, the ones that redirects make included."""
+        self.check(request.full_url)
 
 
-def download(
-    url: str,
-    headers: Mapping[str, str],
+@dataclass
+class Downloads:
+    """Finds archives in the cache, and downloads the others once for all who ask."""
+
+    store: CacheStore
+    actions: ActionCache
+    allowed: AllowedHosts
+    new_staging: Callable[[], Staging]
+    traffic: Traffic
+    _running: Flights[tuple[str, Digest]] = field(default_factory=Flights)
+
+    async def get(self, wanted: WantedArchive, *, may_add: bool) -> tuple[str, Digest]:
+        """The URL that had the archive, and its blob."""
+        urls = [url for url, _ in wanted.sources]
+        try:
+            if stored := await self.actions.find(wanted.key):
+                record = pb.ActionResult.FromString(stored)
+                if float(record.stdout_raw) >= wanted.fetched_after:
+                    self.traffic.downloads["hit"] += 1
+                    return urls[0], from_wire(record.output_files[0].digest)
+            if not may_add:
+                raise Forbidden("the cache does not have this archive, and a read-only token cannot add it")
+            fetched = await self._running.join((wanted.key, *urls), partial(self._add, wanted))
+        except Refused:
+            self.traffic.downloads["failed"] += 1
+            raise
+        self.traffic.downloads["fetched"] += 1
+        return fetched
+
+    async def _add(self, wanted: WantedArchive) -> tuple[str, Digest]:
+        deadline, cancelled = time.monotonic() + wanted.seconds, threading.Event()
+        fetch = partial(_download, wanted.checksum, self.allowed, deadline, cancelled)
+        failures: list[Refused] = []
+        for url, headers in wanted.sources:
+            try:
+                digest, content = await asyncio.to_thread(fetch, url, headers, self.new_staging())
+            except Refused as refusal:
+                failures.append(refusal)
+                continue
+            except asyncio.CancelledError:
+                cancelled.set()  # The server is stopping, and would wait for the thread.
+                raise
+            await self.store.put(digest.hash, content)
+            file = pb.OutputFile(digest=to_wire(digest))
+            record = pb.ActionResult(output_files=[file], stdout_raw=str(time.time()).encode())
+            await self.store.put(wanted.key, Content.of(record.SerializeToString()))
+            await self.store.missing([digest], promise=True)
+            return url, digest
+        raise type(failures[-1])("; ".join(map(str, failures)))
+
+
+def _download(
     checksum: Checksum | None,
-    *,
     allowed: AllowedHosts,
-    staging: Staging,
     deadline: float,
     cancelled: threading.Event,
+    url: str,
+    headers: Mapping[str, str],
+    staging: Staging,
 ) -> tuple[Digest, Content]:
     """Blocks. `deadline` is on the monotonic clock."""
     shown = re.sub(r"(?<=//)[^/]*@|[?#].*", "", url)[:300]  # Without the parts that carry secrets.
@@ -96,7 +163,7 @@ def download(
         for name, value in headers.items():
             request.add_unredirected_header(name, value)
         patience = min(_SILENCE_SECONDS, max(deadline - time.monotonic(), 0.01))
-        with urllib.request.build_opener(_Guard(allowed)).open(request, timeout=patience) as response:
+        with urllib.request.build_opener(allowed).open(request, timeout=patience) as response:
             while data := response.read1(CHUNK):
                 if time.monotonic() > deadline or cancelled.is_set():
                     raise TimeoutError

@@ -8,6 +8,8 @@ T = TypeVar("T")
 
 
 class Flights(Generic[T]):
+    """Keeps one running task for each key, which later callers join."""
+
     def __init__(self) -> None:
         self.running: dict[Hashable, asyncio.Task[T]] = {}
 

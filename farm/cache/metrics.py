@@ -4,25 +4,22 @@ import asyncio
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import accumulate
 from typing import TYPE_CHECKING
-from wsgiref.simple_server import WSGIServer
 
 from prometheus_client import CollectorRegistry, start_http_server
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from farm.cache.leases.gate import LeaseStats
+from farm.cache.disk.entries import Disk
+from farm.cache.leases.gate import LeaseGate
 from farm.cache.settings import Address
-from farm.cache.store import Store
 from farm.cache.traffic import BOUNDS, Traffic
 from farm.errors import FleetError
 
 if TYPE_CHECKING:
-    from farm.cache.s3.backlog import Backlog
+    from farm.cache.s3.store import S3Store
 
 
-def measure(
-    traffic: Traffic, store: Store, leases: LeaseStats, backlog: "Backlog | None"
-) -> Iterator[Metric]:
+def measure(traffic: Traffic, disk: Disk, gate: LeaseGate, s3: "S3Store | None") -> Iterator[Metric]:
     lookups = {"hit": traffic.hits, "miss": traffic.misses}
     yield _counters("action_lookups", "Action lookups answered.", "result", lookups)
     moved = {"in": traffic.bytes_in, "out": traffic.bytes_out}
@@ -31,35 +28,35 @@ def measure(
     yield _counters("downloads", "Remote Asset requests.", "result", traffic.downloads)
     yield _durations(traffic)
 
-    disk, totals = store.disk, store.disk.totals()
+    totals = disk.totals()
     yield _gauge("disk_bytes", "Disk space that entries take.", totals.cost)
     yield _gauge("disk_limit_bytes", "The limit on that space.", disk.limit)
     yield _gauge("disk_entries", "Blobs and results on disk.", totals.entries)
     yield _counter("evicted_bytes", "Disk space freed by eviction.", disk.evicted_bytes)
     yield _counter("damaged_entries", "Entries on disk that failed their checksum.", disk.damaged_entries)
 
-    s3 = store.s3
     yield _gauge("s3_backlog_bytes", "Bytes waiting to go to S3.", totals.queued_bytes)
     yield _gauge("s3_backlog_objects", "Objects waiting to go to S3.", totals.queued_entries)
-    yield _counter(
-        "s3_errors", "Requests to S3 that failed.", s3.errors + backlog.errors if s3 and backlog else 0
-    )
+    yield _counter("s3_errors", "Requests to S3 that failed.", s3.errors + s3.backlog.errors if s3 else 0)
     yield _counter("s3_fetched_bytes", "Bytes of blobs read from S3.", s3.fetched_bytes if s3 else 0)
 
-    yield _gauge("lease_sessions", "Builds that take part in leases.", leases.sessions)
-    yield _gauge("leases", "Actions that some node is running for all.", leases.leases)
-    yield _gauge("held_lookups", "Lookups being held open.", leases.held)
-    yield _counter("leases_granted", "Leases granted.", leases.granted)
-    yield _counter("leases_abandoned", "Leases that ended with no result.", leases.abandoned)
-    yield _counter("shared_results", "Held lookups answered with another node's result.", leases.shared)
-    yield _counter("lease_wait_seconds", "Time that lookups were held.", leases.waited_seconds)
+    sessions = gate.table.sessions.values()
+    yield _gauge("lease_sessions", "Builds that take part in leases.", len(sessions))
+    yield _gauge(
+        "leases", "Actions that some node is running for all.", sum(len(it.leases) for it in sessions)
+    )
+    yield _gauge("held_lookups", "Lookups being held open.", len(gate.held))
+    yield _counter("leases_granted", "Leases granted.", gate.table.granted)
+    yield _counter("leases_abandoned", "Leases that ended with no result.", gate.table.abandoned)
+    yield _counter("shared_results", "Held lookups answered with another node's result.", gate.shared)
+    yield _counter("lease_wait_seconds", "Time that lookups were held.", gate.waited_seconds)
 
 
-def serve_metrics(address: Address, read: Callable[[], Iterable[Metric]]) -> WSGIServer:
+def serve_metrics(address: Address, read: Callable[[], Iterable[Metric]]) -> None:
     registry = CollectorRegistry(auto_describe=False)
     registry.register(_OnLoop(read))
     try:
-        return start_http_server(address.port, address.host, registry)[0]
+        start_http_server(address.port, address.host, registry)
     except OSError as error:
         remedy = "Choose a free port, on an address of this machine."
         cause = f"cannot listen on {address}: {error.strerror}"
@@ -67,7 +64,7 @@ def serve_metrics(address: Address, read: Callable[[], Iterable[Metric]]) -> WSG
 
 
 class _OnLoop(Collector):
-    """Scrapes arrive on other threads, and what they read belongs to the event loop's."""
+    """Reads the numbers on the event loop, which owns them, for scrapes that arrive on other threads."""
 
     def __init__(self, read: Callable[[], Iterable[Metric]]) -> None:
         self._read = read

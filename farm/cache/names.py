@@ -16,6 +16,8 @@ _WRITE = re.compile(rf"(?:.*?/)??uploads/[^/]+/{_BLOB}(?:/.*)?")
 
 
 class Digest(NamedTuple):
+    """A blob is named by its SHA-256 and its size."""
+
     hash: str
     size: int
 

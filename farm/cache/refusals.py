@@ -1,49 +1,45 @@
-"""Why the cache turns a request down. The client sees the message, under the gRPC status named here."""
+"""Why the cache turns a request down. The client sees the message, under a status for its kind."""
 
 
-class Refusal(Exception):
-    status = "UNKNOWN"
+class Refused(Exception):
+    """The cache does not do what a client asked."""
 
 
-class Invalid(Refusal):
-    status = "INVALID_ARGUMENT"
+class Invalid(Refused):
+    """The request is malformed or over a limit."""
 
 
-class OutOfRange(Refusal):
-    status = "OUT_OF_RANGE"
+class OutOfRange(Refused):
+    """A read starts outside its blob."""
 
 
-class Missing(Refusal):
-    status = "NOT_FOUND"
+class Missing(Refused):
+    """What was asked for is not there."""
 
 
 class Damaged(Missing):
     """Stored bytes no longer match their checksum."""
 
 
-class NoRoom(Refusal):
-    status = "RESOURCE_EXHAUSTED"
+class NoRoom(Refused):
+    """The disk is full, and nothing on it may be evicted."""
 
 
-class Unauthenticated(Refusal):
-    status = "UNAUTHENTICATED"
+class Unauthenticated(Refused):
+    """The client has no valid token."""
 
 
-class Forbidden(Refusal):
-    status = "PERMISSION_DENIED"
+class Forbidden(Refused):
+    """The client's token, or the list of download hosts, does not permit this."""
 
 
-class Unavailable(Refusal):
-    status = "UNAVAILABLE"
+class Unavailable(Refused):
+    """The disk or a download failed, so another try may succeed."""
 
 
-class Unimplemented(Refusal):
-    status = "UNIMPLEMENTED"
+class TimedOut(Refused):
+    """A download took too long."""
 
 
-class TimedOut(Refusal):
-    status = "DEADLINE_EXCEEDED"
-
-
-class WrongChecksum(Refusal):
-    status = "ABORTED"
+class WrongChecksum(Refused):
+    """A download is not what the client expected."""

@@ -9,13 +9,13 @@ from google.protobuf.message import DecodeError, Message
 from farm.cache.limits import MAX_DIRECTORIES, MAX_TREE
 from farm.cache.names import Digest, checked_digest
 from farm.cache.refusals import Invalid, Missing
-from farm.cache.wire import remote_execution_pb2 as pb
+from farm.cache.wire import cache_pb2 as pb
 
-ReadBlob = Callable[[Digest], Awaitable[bytes | None]]
+ReadBlob = Callable[[Digest], Awaitable[bytes]]
 _Message = TypeVar("_Message", bound=Message)
 
 
-def parse(kind: type[_Message], data: bytes) -> _Message:
+def _parse(kind: type[_Message], data: bytes) -> _Message:
     try:
         return kind.FromString(data)
     except DecodeError as error:
@@ -24,6 +24,10 @@ def parse(kind: type[_Message], data: bytes) -> _Message:
 
 def from_wire(digest: pb.Digest) -> Digest:
     return checked_digest(digest.hash, digest.size_bytes)
+
+
+def to_wire(digest: Digest) -> pb.Digest:
+    return pb.Digest(hash=digest.hash, size_bytes=digest.size)
 
 
 def named_blobs(result: pb.ActionResult) -> set[Digest]:
@@ -38,18 +42,22 @@ def named_blobs(result: pb.ActionResult) -> set[Digest]:
     return {from_wire(digest) for digest in named if digest.size_bytes or digest.hash}
 
 
-async def needed_blobs(result: pb.ActionResult, read: ReadBlob) -> set[Digest]:
-    """Everything that a client may fetch after a hit. Raises `Missing` or `Invalid` for a bad tree."""
-    needed = named_blobs(result)
-    for output in result.output_directories:
-        if output.tree_digest.hash:
-            tree = parse(pb.Tree, await _read_listing(from_wire(output.tree_digest), read))
-            for directory in (tree.root, *tree.children):
-                needed.update(from_wire(file.digest) for file in directory.files)
-        if output.root_directory_digest.hash:
-            async for _, directory in walk(from_wire(output.root_directory_digest), read):
-                needed.update(from_wire(file.digest) for file in directory.files)
-                needed.update(from_wire(child.digest) for child in directory.directories)
+async def needed_blobs(encoded: bytes, read: ReadBlob) -> set[Digest] | None:
+    """Everything that a client may fetch after a hit, or None if the result or a tree is bad or missing."""
+    try:
+        result = _parse(pb.ActionResult, encoded)
+        needed = named_blobs(result)
+        for output in result.output_directories:
+            if output.tree_digest.hash:
+                tree = _parse(pb.Tree, await _read_listing(from_wire(output.tree_digest), read))
+                for directory in (tree.root, *tree.children):
+                    needed.update(from_wire(file.digest) for file in directory.files)
+            if output.root_directory_digest.hash:
+                async for _, directory in walk(from_wire(output.root_directory_digest), read):
+                    needed.update(from_wire(file.digest) for file in directory.files)
+                    needed.update(from_wire(child.digest) for child in directory.directories)
+    except (Missing, Invalid):
+        return None
     return needed
 
 
@@ -64,7 +72,7 @@ async def walk(root: Digest, read: ReadBlob) -> AsyncIterator[tuple[bytes, pb.Di
             if digest == root:
                 raise
             continue
-        directory = parse(pb.Directory, data)
+        directory = _parse(pb.Directory, data)
         yield data, directory
         for child in (from_wire(node.digest) for node in directory.directories):
             if child not in seen:
@@ -77,7 +85,4 @@ async def walk(root: Digest, read: ReadBlob) -> AsyncIterator[tuple[bytes, pb.Di
 async def _read_listing(digest: Digest, read: ReadBlob) -> bytes:
     if digest.size > MAX_TREE:
         raise Invalid(f"a tree or directory may have {MAX_TREE} bytes, and {digest} has more")
-    data = await read(digest) if digest.size else b""
-    if data is None:
-        raise Missing(f"the directory {digest} is not in the cache")
-    return data
+    return await read(digest) if digest.size else b""

@@ -2,42 +2,44 @@
 
 import asyncio
 import contextlib
+import ctypes
+import gc
 import logging
+import resource
 import signal
 import socket
-import sqlite3
 import time
 from collections.abc import Callable, Coroutine
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import uvloop
 
 from farm.cache.access import Tokens, check_exposure, read_tls
-from farm.cache.disk import DiskStore
-from farm.cache.downloads import AllowedHosts
-from farm.cache.folder import Scratch
-from farm.cache.leases.gate import LeaseGate
-from farm.cache.rpc.actions import Actions
-from farm.cache.rpc.assets import Assets
-from farm.cache.rpc.blobs import Blobs
-from farm.cache.rpc.capabilities import Capabilities, Health
-from farm.cache.rpc.router import Router
-from farm.cache.rpc.streams import Streams
-from farm.cache.rpc.transport import Transport
+from farm.cache.action_cache import ActionCache
+from farm.cache.content import Staging
+from farm.cache.disk.entries import Disk
+from farm.cache.disk.folder import scratch_folder
+from farm.cache.disk.store import DiskStore
+from farm.cache.downloads import AllowedHosts, Downloads
+from farm.cache.limits import MAX_BLOB, MIB
+from farm.cache.rpc.router import CacheParts
+from farm.cache.rpc.services import METHODS
+from farm.cache.rpc.transport import GrpcServer
 from farm.cache.settings import Address, Settings
-from farm.cache.store import Store
 from farm.cache.traffic import Traffic
-from farm.cache.tuning import GRPC_OPTIONS, tune_process
+from farm.cache.transfers import Transfers
 from farm.errors import FleetError
 
 if TYPE_CHECKING:
-    from farm.cache.s3.backlog import Backlog
+    from farm.cache.s3.store import S3Store
 
 log = logging.getLogger(__name__)
 
 _GRACE_SECONDS = 5
 _HOUSEKEEPING_SECONDS = 5
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def serve(
@@ -55,36 +57,31 @@ async def _serve(
 ) -> str | None:
     stopping, give_up = _signals()
     allowed_hosts = AllowedHosts(settings.download_hosts)
-    server = Transport(GRPC_OPTIONS)
+    server = GrpcServer()
     address = _bind(server, settings)
 
     async with contextlib.AsyncExitStack() as stack:
-        store, backlog = _open_tiers(settings, stack)
-        gate, traffic = LeaseGate(), Traffic()
-        streams = Streams(store, traffic)
-        methods = [
-            *Capabilities(store.max_blob).methods,
-            *Actions(store, gate, traffic).methods,
-            *Blobs(store, traffic).methods,
-            *streams.methods,
-            *Assets(store, allowed_hosts, traffic).methods,
-        ]
-        methods += Health(methods, stopping).methods
-        tokens = Tokens(settings.write_tokens, settings.read_tokens)
-        _in_background(stack, gate.run())
-        _in_background(stack, _keep_house(store.disk, streams))
+        near, s3, scratch = _open_tiers(settings, stack)
+        store, traffic, max_blob = s3 or near, Traffic(), min(MAX_BLOB, settings.max_size)
+        actions = ActionCache(store, traffic)
+        transfers = Transfers(scratch, max_blob, traffic)
+        downloads = Downloads(store, actions, allowed_hosts, partial(Staging, scratch, max_blob), traffic)
+        _in_background(stack, actions.leases.run())
+        _in_background(stack, _keep_house(near, transfers))
         if settings.metrics_listen:
             from farm.cache.metrics import measure, serve_metrics
 
-            serve_metrics(settings.metrics_listen, lambda: measure(traffic, store, gate.stats(), backlog))
-        tune_process()
-        server.start(Router(methods, tokens, traffic).handlers)
+            serve_metrics(settings.metrics_listen, partial(measure, traffic, near.disk, actions.leases, s3))
+        cache = CacheParts(store, actions, transfers, downloads, traffic, stopping)
+        tokens = Tokens(settings.write_tokens, settings.read_tokens)
+        _tune_process()
+        server.start({method.path: method.handler(cache, tokens) for method in METHODS})
         on_ready(address)
 
         await _until_stopped(stopping, traffic, settings.idle_seconds)
-        gate.release_all()
+        actions.leases.release_all()
         await server.stop(_GRACE_SECONDS)
-        return await backlog.drain(on_progress, give_up) if backlog else None
+        return await s3.backlog.drain(on_progress, give_up) if s3 else None
 
 
 def _signals() -> tuple[asyncio.Event, asyncio.Event]:
@@ -97,24 +94,25 @@ def _signals() -> tuple[asyncio.Event, asyncio.Event]:
     return first, second
 
 
-def _open_tiers(settings: Settings, stack: contextlib.AsyncExitStack) -> "tuple[Store, Backlog | None]":
+def _open_tiers(
+    settings: Settings, stack: contextlib.AsyncExitStack
+) -> "tuple[DiskStore, S3Store | None, str]":
+    """The disk's store, the one that wraps it if there is a bucket, and the folder for uploads."""
     objects = None
     if settings.s3:
-        from farm.cache.s3.backlog import Backlog
-        from farm.cache.s3.reader import S3Reader, connect
+        from farm.cache.s3.store import S3Store, connect
 
         objects = connect(settings.s3)
-    disk = DiskStore(settings.folder, settings.max_size, bucket=objects.bucket.url if objects else None)
-    stack.callback(disk.close)
-    scratch = Scratch(settings.folder)
-    stack.callback(scratch.close)
+    near = DiskStore(Disk(settings.folder, settings.max_size, bucket=objects.bucket.url if objects else None))
+    stack.callback(near.disk.close)
+    scratch = stack.enter_context(scratch_folder(settings.folder))
     if objects is None:
-        return Store(disk, scratch.path), None
-    reader, backlog = S3Reader(objects, disk, scratch.path), Backlog(disk, objects.bucket.url)
-    stack.callback(reader.close)
-    _in_background(stack, reader.watch())
-    _in_background(stack, backlog.run())
-    return Store(disk, scratch.path, reader), backlog
+        return near, None, scratch
+    s3 = S3Store(near, objects, scratch)
+    stack.callback(s3.close)
+    _in_background(stack, s3.watch())
+    _in_background(stack, s3.backlog.run())
+    return near, s3, scratch
 
 
 def _in_background(stack: contextlib.AsyncExitStack, chore: Coroutine[None, None, None]) -> None:
@@ -123,7 +121,7 @@ def _in_background(stack: contextlib.AsyncExitStack, chore: Coroutine[None, None
     stack.callback(task.cancel)
 
 
-def _bind(server: Transport, settings: Settings) -> Address:
+def _bind(server: GrpcServer, settings: Settings) -> Address:
     address, tls = settings.listen, read_tls(settings.tls) if settings.tls else None
     remedy = "Choose a free port, on an address of this machine."
     try:
@@ -139,15 +137,24 @@ def _bind(server: Transport, settings: Settings) -> Address:
     return replace(address, port=port)
 
 
-async def _keep_house(disk: DiskStore, streams: Streams) -> None:
+def _tune_process() -> None:
+    # glibc would map and unmap every 1 MiB message, which costs more than sending it.
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_MMAP_THRESHOLD, 8 * MIB)
+        mallopt(_M_TRIM_THRESHOLD, 32 * MIB)
+    # Every large blob in transit is an open file.
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    # Calls make many short-lived objects and few cycles.
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
+async def _keep_house(near: DiskStore, transfers: Transfers) -> None:
     while True:
-        streams.forget_stale_uploads()
-        try:
-            disk.record_uses()
-            while disk.evict(down_to=disk.limit) or disk.shrink(spare=disk.limit // 32):
-                await asyncio.sleep(0.01)
-        except (OSError, sqlite3.Error) as error:
-            log.warning("cannot tidy the cache's disk: %s", error)
+        transfers.forget_stale_uploads()
+        await near.tidy()
         await asyncio.sleep(_HOUSEKEEPING_SECONDS)
 
 

@@ -8,6 +8,8 @@ from farm.cache.limits import DEFAULT_DISK
 
 @dataclass(frozen=True)
 class Address:
+    """A host and a port to listen on."""
+
     host: str
     port: int
 
@@ -24,6 +26,8 @@ class Address:
 
 @dataclass(frozen=True, kw_only=True)
 class Tls:
+    """The PEM files with which a server proves itself and checks its clients."""
+
     certificate: Path
     key: Path
     client_ca: Path | None = None
@@ -31,6 +35,8 @@ class Tls:
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
+    """Says where a cache server listens and stores, and whom it admits."""
+
     listen: Address
     folder: Path
     max_size: int = DEFAULT_DISK

@@ -1,15 +1,21 @@
 """Counts of what the server has done. Plain numbers, since they are on the path of every call."""
 
+import logging
 import time
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
+log = logging.getLogger(__name__)
+
+_LOG_INTERVAL = 10
 BOUNDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
 
 
 @dataclass(slots=True)
 class Durations:
+    """A histogram of how long the calls of one method took."""
+
     counts: list[int] = field(default_factory=lambda: [0] * (len(BOUNDS) + 1))
     seconds: float = 0.0
 
@@ -20,6 +26,8 @@ class Durations:
 
 @dataclass(slots=True)
 class Traffic:
+    """The counts that a server keeps from its start."""
+
     hits: int = 0
     misses: int = 0
     bytes_in: int = 0
@@ -28,3 +36,10 @@ class Traffic:
     refusals: Counter[str] = field(default_factory=Counter)
     downloads: Counter[str] = field(default_factory=Counter)
     last_call: float = field(default_factory=time.monotonic)
+    _quiet_until: dict[str, float] = field(default_factory=dict)
+
+    def refused(self, status: str, reason: Exception) -> None:
+        self.refusals[status] += 1
+        if time.monotonic() > self._quiet_until.get(status, 0):
+            self._quiet_until[status] = time.monotonic() + _LOG_INTERVAL
+            log.warning("refused a call with %s: %s", status, reason)

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from farm.cache.folder import stores_in
+from farm.cache.disk.folder import stores_in
+from farm.cache.disk.upkeep import Collected, FolderUpkeep, Usage, Verified
 from farm.cache.limits import DEFAULT_DISK, MIB
-from farm.cache.maintenance import Collected, FolderUpkeep, Usage, Verified
 from farm.cache.settings import Address, Settings, Tls
 from farm.cli.options import json_option
 from farm.errors import BadInput, FarmError
@@ -19,7 +19,7 @@ from farm.home import farm_home
 from farm.units import format_size, parse_duration, parse_size
 
 if TYPE_CHECKING:
-    from farm.cache.s3.maintenance import BucketUpkeep
+    from farm.cache.s3.upkeep import BucketUpkeep
 
 
 class Parsed(click.ParamType):  # type: ignore[type-arg]
@@ -193,7 +193,7 @@ def _upkeep(folder: Path | None, s3: str | None) -> "Iterator[FolderUpkeep | Buc
     if folder or not s3:
         yield from map(FolderUpkeep, stores_in(folder or farm_home() / "cache"))
     if s3:
-        from farm.cache.s3.maintenance import BucketUpkeep
+        from farm.cache.s3.upkeep import BucketUpkeep
 
         yield BucketUpkeep(s3)
 

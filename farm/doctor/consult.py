@@ -101,7 +101,7 @@ def _check_controller(fleet: Fleet, home: Path) -> Iterator[Finding]:
 
 
 def _check_bucket(url: str) -> Iterator[Finding]:
-    from farm.cache.bucket import Bucket
+    from farm.cache.s3.bucket import Bucket
     from farm.cache.s3.objects import Objects
 
     try:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from farm.agent.protocol.bazel import PROBE_CACHE, Remote
-from farm.cache.embedded import EmbeddedCache
+from farm.cache.embedded.control import EmbeddedCache
 from farm.config.fleet import Endpoint, Fleet, NodeSpec
 from farm.errors import FleetError
 from farm.nodes.node import Node

@@ -19,8 +19,8 @@ BUSY_GRACE = 60.0
 
 
 @dataclass(frozen=True, kw_only=True)
-class Report:
-    """What a node sees of one Bazel."""
+class NodeReport:
+    """A node's account of what one Bazel is doing."""
 
     slots: int
     ages: Sequence[float] = ()
@@ -32,6 +32,8 @@ class Report:
 
 @dataclass(eq=False, kw_only=True)
 class Lease:
+    """A session's right to run one action, with the evidence that it still does."""
+
     key: bytes
     target: str
     granted: float
@@ -52,7 +54,7 @@ class Lease:
         return self.missing >= limit or self.quiet >= QUIET_GRACE
 
 
-def observe(leases: Sequence[Lease], report: Report, now: float, elapsed: float) -> None:
+def observe(leases: Sequence[Lease], report: NodeReport, now: float, elapsed: float) -> None:
     """Updates one node's leases, given oldest first, with a report that came `elapsed` after the last."""
     for lease in leases:
         lease.target_failed |= lease.target in report.failed

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from farm.cache.leases.evidence import Lease, Report, lookalikes, observe
+from farm.cache.leases.evidence import Lease, NodeReport, lookalikes, observe
 
 SILENCE = 8.0
 """A node that has not reported for this many seconds is gone."""
@@ -18,13 +18,13 @@ REMEMBERED_STRIKES = 10_000
 
 @dataclass(eq=False, kw_only=True)
 class Session:
-    """One cell's Bazel on one node."""
+    """One cell's Bazel on one node takes part in leases as one session."""
 
     slots: int
     heard: float
     reports: bool
     leases: dict[bytes, Lease] = field(default_factory=dict)
-    waiting: dict["Lookup", None] = field(default_factory=dict)
+    waiting: dict["HeldLookup", None] = field(default_factory=dict)
     stored: int = 0
     starved: float = 0
     """Seconds with a free slot and only others' actions to wait for."""
@@ -35,18 +35,22 @@ class Session:
 
 
 @dataclass(eq=False, kw_only=True)
-class Lookup:
+class HeldLookup:
+    """A lookup that missed, and waits for a result or for its turn to run the action."""
+
     key: bytes
     session: Session
     target: str = ""
 
 
 @dataclass(eq=False)
-class Action:
+class WantedAction:
+    """An action that some session is running or waiting for."""
+
     holder: Session | None = None
     """The one runner that others wait for."""
     runners: set[Session] = field(default_factory=set)
-    waiters: dict[Lookup, None] = field(default_factory=dict)
+    waiters: dict[HeldLookup, None] = field(default_factory=dict)
 
 
 class LeaseTable:
@@ -56,28 +60,28 @@ class LeaseTable:
         self.sessions: dict[str, Session] = {}
         self.granted = 0
         self.abandoned = 0
-        self._actions: dict[bytes, Action] = {}
+        self._actions: dict[bytes, WantedAction] = {}
         self._strikes: dict[bytes, int] = {}
 
     def opt_in(self, name: str, slots: int, now: float) -> Session:
         """The session of a client that sends no reports."""
         return self.sessions.setdefault(name, Session(slots=slots, heard=now, reports=False))
 
-    def ask(self, lookup: Lookup, now: float) -> list[Lookup]:
+    def ask(self, lookup: HeldLookup, now: float) -> list[HeldLookup]:
         session = lookup.session
         if lookup.key in session.leases:  # A retry: the first answer was lost on its way.
             return [lookup]
-        self._actions.setdefault(lookup.key, Action()).waiters[lookup] = None
+        self._actions.setdefault(lookup.key, WantedAction()).waiters[lookup] = None
         session.waiting[lookup] = None
         return self._grant(lookup, now) if self._is_open(lookup) and session.free > 0 else []
 
-    def withdraw(self, lookup: Lookup) -> None:
+    def withdraw(self, lookup: HeldLookup) -> None:
         if lookup in lookup.session.waiting:
             del lookup.session.waiting[lookup]
             del self._actions[lookup.key].waiters[lookup]
             self._tidy(lookup.key)
 
-    def stored(self, key: bytes, now: float) -> list[Lookup]:
+    def stored(self, key: bytes, now: float) -> list[HeldLookup]:
         self._strikes.pop(key, None)
         action = self._actions.pop(key, None)
         if not action:
@@ -89,7 +93,7 @@ class LeaseTable:
             session.stored += 1
         return [*action.waiters, *self._dispatch(action.runners, now)]
 
-    def report(self, name: str, report: Report, now: float) -> list[Lookup]:
+    def report(self, name: str, report: NodeReport, now: float) -> list[HeldLookup]:
         session = self.sessions.setdefault(name, Session(slots=report.slots, heard=now, reports=True))
         # A late report is evidence of one moment, not of the whole gap.
         elapsed = min(now - session.heard, 1.0)
@@ -105,7 +109,7 @@ class LeaseTable:
             woken += self._end(session, lease.key, strikes=1 if suspects else UNSHAREABLE)
         return self._dispatch(woken, now)
 
-    def close(self, name: str, now: float) -> list[Lookup]:
+    def close(self, name: str, now: float) -> list[HeldLookup]:
         session = self.sessions.pop(name, None)
         if not session:
             return []
@@ -117,7 +121,7 @@ class LeaseTable:
             woken += self._end(session, lease.key, strikes=int(lease.target_failed))
         return answered + self._dispatch(woken, now)
 
-    def expire(self, now: float) -> list[Lookup]:
+    def expire(self, now: float) -> list[HeldLookup]:
         answered = []
         for name, session in list(self.sessions.items()):
             if session.reports:
@@ -135,10 +139,10 @@ class LeaseTable:
         """How many actions this session could start if it had the slots."""
         return sum(map(self._is_open, session.waiting))
 
-    def _is_open(self, lookup: Lookup) -> bool:
+    def _is_open(self, lookup: HeldLookup) -> bool:
         return self._actions[lookup.key].holder is None
 
-    def _dispatch(self, sessions: Iterable[Session], now: float) -> list[Lookup]:
+    def _dispatch(self, sessions: Iterable[Session], now: float) -> list[HeldLookup]:
         answered = []
         for session in dict.fromkeys(sessions):
             for _ in range(session.free):
@@ -148,7 +152,7 @@ class LeaseTable:
                 answered += self._grant(best, now)
         return answered
 
-    def _choose(self, session: Session) -> Lookup | None:
+    def _choose(self, session: Session) -> HeldLookup | None:
         """What most nodes wait for goes first, since it may be holding all of them up.
 
         But while they have plenty to share, a node first runs what only it can: left to the end, that work
@@ -169,7 +173,7 @@ class LeaseTable:
     def _is_unshareable(self, key: bytes) -> bool:
         return self._strikes.get(key, 0) >= UNSHAREABLE
 
-    def _grant(self, lookup: Lookup, now: float) -> list[Lookup]:
+    def _grant(self, lookup: HeldLookup, now: float) -> list[HeldLookup]:
         session, action = lookup.session, self._actions[lookup.key]
         session.leases[lookup.key] = Lease(key=lookup.key, target=lookup.target, granted=now)
         action.runners.add(session)

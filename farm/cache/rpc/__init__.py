@@ -1,1 +1,1 @@
-"""The gRPC services. They only translate between the wire and `farm.cache.store`."""
+"""The gRPC services. They only translate between the wire and the parts in `farm.cache`."""

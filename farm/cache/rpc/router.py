@@ -1,7 +1,7 @@
-"""What every call goes through: access, parsing, timing, and errors turned into gRPC statuses."""
+"""What every call goes through: access, parsing, timing, and errors turned into refusals."""
 
+import asyncio
 import errno
-import logging
 import sqlite3
 import time
 from collections.abc import Awaitable, Callable
@@ -11,77 +11,85 @@ from typing import Any
 from google.protobuf.message import DecodeError, Message
 
 from farm.cache.access import Right, Tokens
-from farm.cache.refusals import Forbidden, Invalid, Missing, NoRoom, Refusal, Unavailable
-from farm.cache.rpc.transport import Handler, Stream
+from farm.cache.action_cache import ActionCache
+from farm.cache.downloads import Downloads
+from farm.cache.refusals import Forbidden, Invalid, Missing, NoRoom, Refused, Unavailable
+from farm.cache.rpc.transport import Handler, Stream, status_of
+from farm.cache.store import CacheStore
 from farm.cache.traffic import Traffic
-from farm.cache.wire.remote_execution_pb2 import DigestFunction
-
-log = logging.getLogger(__name__)
+from farm.cache.transfers import Transfers
+from farm.cache.wire.cache_pb2 import DigestFunction
 
 REMOTE_EXECUTION = "/build.bazel.remote.execution.v2"
-_LOG_INTERVAL = 10
+FAILURES = (Refused, DecodeError, OSError, sqlite3.Error)
+_DIGEST_FUNCTIONS = (DigestFunction.UNKNOWN, DigestFunction.SHA256)
 
 
-class Call:
-    __slots__ = ("right", "stream")
+@dataclass(frozen=True)
+class CacheParts:
+    """The parts of a running cache that handlers pass their calls on to."""
 
-    def __init__(self, stream: Stream, right: Right) -> None:
-        self.stream = stream
-        self.right = right
+    store: CacheStore
+    actions: ActionCache
+    transfers: Transfers
+    downloads: Downloads
+    traffic: Traffic
+    stopping: asyncio.Event
+
+
+@dataclass(slots=True)
+class RpcCall:
+    """One call that has been admitted, with what its client may do."""
+
+    stream: Stream
+    right: Right
+    cache: CacheParts
+
+    def refuse(self, error: Exception) -> Refused:
+        refusal = as_refusal(error)
+        self.cache.traffic.refused(status_of(refusal).name, refusal)
+        return refusal
 
 
 @dataclass(frozen=True)
 class Method:
-    """`handle` gets the first message, parsed if `request` is given, and returns the last, encoded."""
+    """A gRPC method, whose `handle` gets the first message as a `request` and returns the last, encoded."""
 
     path: str
     right: Right
     request: type[Message] | None
-    handle: Callable[[Any, Call], Awaitable[bytes | None]]
+    handle: Callable[[Any, RpcCall], Awaitable[bytes]]
 
-
-class Router:
-    def __init__(self, methods: list[Method], tokens: Tokens, traffic: Traffic) -> None:
-        self._tokens = tokens
-        self._traffic = traffic
-        self._logged: dict[str, float] = {}
-        self.handlers = {method.path: self._guarded(method) for method in methods}
-
-    def _guarded(self, method: Method) -> Handler:
-        traffic, tokens, handle, needed = self._traffic, self._tokens, method.handle, method.right
-        durations = traffic.durations[method.path.rpartition("/")[2]]
-        parse = method.request.FromString if method.request else None
+    def handler(self, cache: CacheParts, tokens: Tokens) -> Handler:
+        traffic, handle, needed, kind = cache.traffic, self.handle, self.right, self.request
+        durations = traffic.durations[self.path.rpartition("/")[2]]
+        names_function = kind and "digest_function" in kind.DESCRIPTOR.fields_by_name
         wants_token = tokens.required and needed > Right.NONE
 
-        async def guarded(request: bytes, stream: Stream) -> bytes | None:
+        async def guarded(message: bytes, stream: Stream) -> bytes:
             started = traffic.last_call = time.monotonic()
+            call = RpcCall(stream, Right.WRITE, cache)
             try:
-                right = tokens.right_of(stream.metadata) if wants_token else Right.WRITE
-                if right < needed:
+                if wants_token:
+                    call.right = tokens.right_of(stream.metadata)
+                if call.right < needed:
                     raise Forbidden("this token is read-only; build with --noremote_upload_local_results")
-                return await handle(parse(request) if parse else request, Call(stream, right))
+                request: Any = kind.FromString(message) if kind else message
+                if names_function and request.digest_function not in _DIGEST_FUNCTIONS:
+                    raise Invalid("this cache supports only the digest function SHA-256")
+                return await handle(request, call)
             except Missing:
                 raise
-            except Refusal as refusal:
-                self._note(refusal)
-                raise
-            except (DecodeError, OSError, sqlite3.Error) as error:
-                self._note(as_refusal(error))
-                raise as_refusal(error) from None
+            except FAILURES as error:
+                raise call.refuse(error) from None
             finally:
                 durations.add(time.monotonic() - started)
 
         return guarded
 
-    def _note(self, refusal: Refusal) -> None:
-        self._traffic.refusals[refusal.status] += 1
-        if time.monotonic() > self._logged.get(refusal.status, 0):
-            self._logged[refusal.status] = time.monotonic() + _LOG_INTERVAL
-            log.warning("refused a call with %s: %s", refusal.status, refusal)
 
-
-def as_refusal(error: Exception) -> Refusal:
-    if isinstance(error, Refusal):
+def as_refusal(error: Exception) -> Refused:
+    if isinstance(error, Refused):
         return error
     if isinstance(error, DecodeError):
         return Invalid("the request is not a valid message")
@@ -90,8 +98,3 @@ def as_refusal(error: Exception) -> Refusal:
     if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
         return NoRoom("the cache's disk is full")
     return Unavailable(f"the cache's disk failed: {getattr(error, 'strerror', None) or error}")
-
-
-def check_function(digest_function: int) -> None:
-    if digest_function not in (DigestFunction.UNKNOWN, DigestFunction.SHA256):
-        raise Invalid("this cache supports only the digest function SHA-256")

@@ -10,18 +10,19 @@ import asyncio
 import contextlib
 import logging
 import threading
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
-import grpc
+from grpc import StatusCode
 from grpc._cython import cygrpc  # type: ignore[attr-defined]
 
-from farm.cache.refusals import Invalid, Refusal, Unimplemented
+from farm.cache import refusals
+from farm.cache.limits import MAX_MESSAGE
 
 log = logging.getLogger(__name__)
 
-Handler = Callable[[bytes, "Stream"], Awaitable[bytes | None]]
+Handler = Callable[[bytes, "Stream"], Awaitable[bytes]]
 """Gets a call's first message, and returns its last. That one goes out in a single write with the status."""
 
 _NO_EVENT = cygrpc.CompletionType.queue_timeout
@@ -30,10 +31,36 @@ _ACCEPTS_AHEAD = 32
 _EVENTS_PER_TURN = 256
 # Clients refuse 8 KiB of trailers, and escaping can triple a message.
 _MAX_DETAILS = 2000
+_OPTIONS = (
+    ("grpc.max_receive_message_length", MAX_MESSAGE),
+    # Otherwise a second server on the same port starts, and takes half of the connections.
+    ("grpc.so_reuseport", 0),
+    # Bazel pings while its lookups are held, which the defaults answer by hanging up.
+    ("grpc.keepalive_permit_without_calls", 1),
+    ("grpc.http2.min_ping_interval_without_data_ms", 1000),
+    ("grpc.http2.max_ping_strikes", 0),
+    # A fleet's first lookups arrive together, and the defaults cancel all but a thousand or so.
+    ("grpc.server.max_pending_requests", 100_000),
+    ("grpc.server.max_pending_requests_hard_limit", 100_000),
+    ("grpc.server_max_unrequested_time_in_server", 600),
+    ("grpc.enable_channelz", 0),
+)
+_STATUSES = {
+    refusals.Invalid: StatusCode.INVALID_ARGUMENT,
+    refusals.OutOfRange: StatusCode.OUT_OF_RANGE,
+    refusals.Missing: StatusCode.NOT_FOUND,
+    refusals.Damaged: StatusCode.NOT_FOUND,
+    refusals.NoRoom: StatusCode.RESOURCE_EXHAUSTED,
+    refusals.Unauthenticated: StatusCode.UNAUTHENTICATED,
+    refusals.Forbidden: StatusCode.PERMISSION_DENIED,
+    refusals.Unavailable: StatusCode.UNAVAILABLE,
+    refusals.TimedOut: StatusCode.DEADLINE_EXCEEDED,
+    refusals.WrongChecksum: StatusCode.ABORTED,
+}
 
 
 class Stream:
-    """One call, for handlers that need more than its first and last message."""
+    """The connection of one call, for handlers that need more than its first and last message."""
 
     __slots__ = ("_call", "_has_headers", "_is_watched", "metadata")
 
@@ -61,15 +88,18 @@ class Stream:
         self._is_watched = True
         self._call.start_server_batch([close], lambda _: close.cancelled() and task.cancel())
 
-    def finish(self, message: bytes | None, refusal: Refusal | None = None) -> None:
-        code, details = (status_code(refusal), str(refusal).encode(errors="replace")) if refusal else (0, b"")
-        operations = [cygrpc.SendStatusFromServerOperation(None, code, details[:_MAX_DETAILS], _NO_FLAGS)]
+    def finish(self, message: bytes | None, code: int = 0, details: str = "") -> None:
+        text = details.encode(errors="replace")[:_MAX_DETAILS]
+        operations = [cygrpc.SendStatusFromServerOperation(None, code, text, _NO_FLAGS)]
         if message is not None:
             operations.append(cygrpc.SendMessageOperation(message, _NO_FLAGS))
         if not self._is_watched:
             operations.append(cygrpc.ReceiveCloseOnServerOperation(_NO_FLAGS))
         # The tag holds the call, which gRPC would cancel if it were released before it has been sent.
         self._call.start_server_batch(self._with_headers(operations), self._sent)
+
+    def fail(self, status: StatusCode, details: str) -> None:
+        self.finish(None, status.value[0], details)
 
     def _sent(self, _: object) -> None:
         self._call = None
@@ -86,13 +116,13 @@ class Stream:
         return done
 
 
-class Transport:
-    """Each operation is tagged with the function that takes its event."""
+class GrpcServer:
+    """Runs a handler for each call, tagging each operation with the function that takes its event."""
 
-    def __init__(self, options: Sequence[tuple[str, int]]) -> None:
+    def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._queue = cygrpc.CompletionQueue()
-        self._server = cygrpc.Server(tuple(options), False)
+        self._server = cygrpc.Server(_OPTIONS, False)
         self._server.register_completion_queue(self._queue)
         self._handlers: dict[bytes, Handler] = {}
         self._running: dict[Stream, asyncio.Task[None]] = {}
@@ -161,29 +191,28 @@ class Transport:
             receive = cygrpc.ReceiveMessageOperation(_NO_FLAGS)
             event.call.start_server_batch([receive], partial(self._received, handler, stream, receive))
         else:
-            stream.finish(None, Unimplemented("this cache does not have that method"))
+            stream.fail(StatusCode.UNIMPLEMENTED, "this cache does not have that method")
 
     def _received(self, handler: Handler, stream: Stream, receive: Any, _: object) -> None:
         if (request := receive.message()) is None:
-            stream.finish(None, Invalid("the call has no message"))
+            stream.fail(StatusCode.INVALID_ARGUMENT, "the call has no message")
         else:
             self._running[stream] = self._loop.create_task(self._answer(handler, request, stream))
 
     async def _answer(self, handler: Handler, request: bytes, stream: Stream) -> None:
         try:
             stream.finish(await handler(request, stream))
-        except Refusal as refusal:
-            stream.finish(None, refusal)
+        except refusals.Refused as refusal:
+            stream.fail(status_of(refusal), str(refusal))
         except Exception:
             log.exception("a call failed")
-            stream.finish(None, Refusal("the cache failed; its log says why"))
+            stream.fail(StatusCode.UNKNOWN, "the cache failed; its log says why")
         finally:
             del self._running[stream]
 
 
-def status_code(refusal: Refusal) -> int:
-    code: int = grpc.StatusCode[refusal.status].value[0]
-    return code
+def status_of(refusal: refusals.Refused) -> StatusCode:
+    return _STATUSES[type(refusal)]
 
 
 def _settle(future: "asyncio.Future[bool]", event: Any) -> None:

@@ -7,8 +7,8 @@ import sys
 import time
 from collections.abc import Callable
 
-from farm.cache.disk import DiskStore
-from farm.cache.folder import UPLOADER_LOCK
+from farm.cache.disk.entries import Disk
+from farm.cache.disk.folder import UPLOADER_LOCK
 from farm.units import format_size
 
 log = logging.getLogger(__name__)
@@ -20,7 +20,9 @@ _SILENT_SECONDS = 45
 
 
 class Backlog:
-    def __init__(self, disk: DiskStore, url: str) -> None:
+    """Runs the uploader process, and reports on what still waits for S3."""
+
+    def __init__(self, disk: Disk, url: str) -> None:
         self.errors = 0
         self._disk = disk
         self._url = url

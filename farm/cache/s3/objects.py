@@ -15,11 +15,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from botocore.exceptions import ClientError
 
-from farm.cache.bucket import S3_ERRORS, Bucket, error_code
 from farm.cache.content import CHUNK, Content
 from farm.cache.limits import GIB, MAX_MESSAGE
 from farm.cache.names import is_result
 from farm.cache.refusals import Damaged
+from farm.cache.s3.bucket import S3_ERRORS, Bucket, error_code
 
 if TYPE_CHECKING:
     from mypy_boto3_s3.type_defs import CompletedPartTypeDef, GetObjectOutputTypeDef
@@ -28,13 +28,17 @@ _CHUNKS_PER_PART = 8
 _MAX_SINGLE_COPY = 5 * GIB
 
 
-class Stored(NamedTuple):
+class StoredObject(NamedTuple):
+    """What S3 says about one of the cache's objects."""
+
     key: str
     size: int
     date: float
 
 
 class Objects:
+    """Reads and writes the cache's blobs and results in a bucket, by their keys."""
+
     def __init__(self, bucket: Bucket) -> None:
         self.bucket = bucket
         self.root = f"{bucket.prefix}/v1".lstrip("/")
@@ -51,10 +55,10 @@ class Objects:
         self._client.list_objects_v2(Bucket=self.bucket.name, Prefix=f"{self.root}/format", MaxKeys=1)
         self._client.put_object(Bucket=self.bucket.name, Key=f"{self.root}/format", Body=b"farm-cache 1\n")
 
-    def head(self, key: str) -> Stored | None:
+    def head(self, key: str) -> StoredObject | None:
         with _unless_absent():
             reply = self._client.head_object(Bucket=self.bucket.name, Key=self.name(key))
-            return Stored(key, reply["ContentLength"], reply["LastModified"].timestamp())
+            return StoredObject(key, reply["ContentLength"], reply["LastModified"].timestamp())
         return None
 
     def get(self, key: str) -> "GetObjectOutputTypeDef | None":
@@ -122,7 +126,7 @@ class Objects:
     def delete(self, key: str) -> None:
         self._client.delete_object(Bucket=self.bucket.name, Key=self.name(key))
 
-    def listing(self) -> Iterator[Stored]:
+    def listing(self) -> Iterator[StoredObject]:
         """Results, then blobs. Objects that the cache did not name are left out."""
         for kind, mark in (("results", "r"), ("blobs", "")):
             pages = self._client.get_paginator("list_objects_v2")
@@ -130,7 +134,7 @@ class Objects:
                 for item in page.get("Contents", []):
                     key = mark + item["Key"][-64:]
                     if self.name(key) == item["Key"]:
-                        yield Stored(key, item["Size"], item["LastModified"].timestamp())
+                        yield StoredObject(key, item["Size"], item["LastModified"].timestamp())
 
     def abort_uploads(self, older_than: float) -> None:
         """A killed server leaves its multipart uploads behind, and they are billed."""

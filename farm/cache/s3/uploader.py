@@ -1,7 +1,8 @@
 """Works through the disk's queue for S3: `python -m farm.cache.s3.uploader FOLDER URL`.
 
 It is a process of its own because boto3 spends milliseconds on each request, and in the server would hold the
-GIL against every lookup. It prints a line for each failure, and ends when its stdin closes.
+GIL against every lookup. It prints a line for each failure, and ends when its stdin closes. A server that
+outlives an upgrade starts it by this name and with these arguments, so they stay.
 """
 
 import asyncio
@@ -16,16 +17,15 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from farm.cache.bucket import S3_ERRORS, Bucket, describe
 from farm.cache.content import Content
-from farm.cache.disk import DiskStore
+from farm.cache.disk.entries import Disk
+from farm.cache.disk.folder import UPLOADER_LOCK
 from farm.cache.flights import Flights
-from farm.cache.folder import UPLOADER_LOCK
 from farm.cache.names import Digest, is_result
-from farm.cache.refusals import Damaged, Invalid, Missing
-from farm.cache.results import needed_blobs, parse
+from farm.cache.refusals import Damaged, Missing
+from farm.cache.results import needed_blobs
+from farm.cache.s3.bucket import S3_ERRORS, Bucket, describe
 from farm.cache.s3.objects import Objects
-from farm.cache.wire.remote_execution_pb2 import ActionResult
 
 _THREADS = 16
 _WINDOW = 32
@@ -34,7 +34,9 @@ _LONGEST_BACKOFF = 4
 
 
 class Uploader:
-    def __init__(self, disk: DiskStore, objects: Objects) -> None:
+    """Sends the oldest queued entries to S3, and tries each until it is there."""
+
+    def __init__(self, disk: Disk, objects: Objects) -> None:
         self._disk = disk
         self._objects = objects
         self._sending: Flights[bool] = Flights()
@@ -90,9 +92,7 @@ class Uploader:
 
     async def _send_result(self, key: str, result: bytes) -> bool:
         """Only after its blobs. One whose blobs are nowhere is queued again when it is next used."""
-        try:
-            needed = await needed_blobs(parse(ActionResult, result), self._read)
-        except (Missing, Invalid):
+        if (needed := await needed_blobs(result, self._read)) is None:
             return False
         blobs = [digest for digest in needed if digest.size]
         for start in range(0, len(blobs), _WINDOW):
@@ -110,13 +110,14 @@ class Uploader:
         stored = await asyncio.to_thread(self._objects.head, key)
         return stored is not None and stored.size == digest.size
 
-    async def _read(self, digest: Digest) -> bytes | None:
-        data = self._disk.read(digest.hash, as_use=False)
-        return data if data is not None else await asyncio.to_thread(self._download, digest)
+    async def _read(self, digest: Digest) -> bytes:
+        return self._disk.read(digest.hash, as_use=False) or await asyncio.to_thread(self._download, digest)
 
-    def _download(self, digest: Digest) -> bytes | None:
+    def _download(self, digest: Digest) -> bytes:
         reply = self._objects.get(digest.hash)
-        return reply["Body"].read() if reply and reply["ContentLength"] == digest.size else None
+        if reply is None or reply["ContentLength"] != digest.size:
+            raise Missing
+        return reply["Body"].read()
 
     def _state(self, key: str) -> tuple[float, float]:
         query = "SELECT queued, synced FROM entries WHERE key = ?"
@@ -134,7 +135,7 @@ def main(folder: Path, url: str) -> None:
         # Of the servers that share a folder, one uploads for all.
         fcntl.flock(lock, fcntl.LOCK_EX)
         bucket = Bucket(url, attempts=1)
-        asyncio.run(Uploader(DiskStore(folder, bucket=bucket.url), Objects(bucket)).run())
+        asyncio.run(Uploader(Disk(folder, bucket=bucket.url), Objects(bucket)).run())
 
 
 def _end_with_server() -> None:

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from farm.cache.embedded import EmbeddedCache
+from farm.cache.embedded.control import EmbeddedCache
 from farm.errors import FleetError
 from tests.parts.cache_client import Client, status_of
 from tests.parts.cache_server import farm_cache
@@ -96,5 +96,5 @@ def test_a_server_that_nobody_calls_stops_by_itself(tmp_path):
 
 
 def test_importing_it_loads_neither_grpc_nor_boto3():
-    program = "import sys, farm.cache.embedded; sys.exit(bool({'grpc', 'boto3'} & set(sys.modules)))"
+    program = "import sys, farm.cache.embedded.control; sys.exit(bool({'grpc', 'boto3'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0

@@ -9,9 +9,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from farm.cache.bucket import Bucket
-from farm.cache.s3.maintenance import BucketUpkeep
+from farm.cache.s3.bucket import Bucket
 from farm.cache.s3.objects import Objects
+from farm.cache.s3.upkeep import BucketUpkeep
 from tests.parts.cache_client import Client, digest, re, result_of, status_of
 from tests.parts.cache_crashes import survive_crashes
 from tests.parts.cache_server import cache_server, farm_cache

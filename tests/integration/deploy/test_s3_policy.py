@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 from botocore.exceptions import ClientError
 
-from farm.cache.bucket import Bucket
-from farm.cache.s3.maintenance import BucketUpkeep
+from farm.cache.s3.bucket import Bucket
 from farm.cache.s3.objects import Objects
+from farm.cache.s3.upkeep import BucketUpkeep
 from tests.parts import conda
 from tests.parts.minio import Minio
 

@@ -8,7 +8,7 @@ import pytest
 from farm.cache.access import check_exposure, read_tokens
 from farm.cache.downloads import AllowedHosts
 from farm.cache.refusals import Forbidden
-from farm.cache.s3.maintenance import cutoff
+from farm.cache.s3.upkeep import cutoff
 from farm.cache.settings import Address, Settings, Tls
 from farm.errors import BadInput
 

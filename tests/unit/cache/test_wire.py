@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from google.protobuf import descriptor_pool
 
-from farm.cache.wire import remote_execution_pb2 as pb
+from farm.cache.wire import cache_pb2 as pb
 
 ROOT = Path(__file__).parents[3]
 

@@ -4,6 +4,8 @@ import json
 import pytest
 
 from farm.cache.leases.gate import LeaseGate
+from farm.cache.refusals import Invalid
+from farm.cache.rpc.actions import claimant_of
 
 
 class Cache:
@@ -18,7 +20,7 @@ class Cache:
             return self.results.get(key)
 
         metadata = [(f"x-farm-{name}", value) for name, value in headers.items()]
-        task = asyncio.create_task(self.gate.after_miss(key, metadata, fetch))
+        task = asyncio.create_task(self.gate.after_miss(key, claimant_of(metadata), fetch))
         await asyncio.sleep(0)
         return task
 
@@ -36,7 +38,7 @@ async def test_a_waiter_gets_what_the_holder_stores():
     cache.results[b"a"] = b"result"
     cache.gate.stored(b"a")
     assert await waiter == b"result"
-    assert cache.gate.stats().shared == 1
+    assert cache.gate.shared == 1
 
 
 @in_a_loop
@@ -51,7 +53,7 @@ async def test_a_result_stored_just_before_the_wait_is_not_missed():
 async def test_strangers_are_held_only_if_they_opt_in():
     cache = Cache("one")
     await cache.look_up(b"a", session="one")
-    assert (await cache.look_up(b"a")).done()
+    assert claimant_of([]) is None
     assert (await cache.look_up(b"a", session="unknown")).done()
     assert (await cache.look_up(b"a", session="guest", slots="many")).done()
     guest = await cache.look_up(b"a", session="guest", slots="4")
@@ -68,8 +70,8 @@ async def test_a_cancelled_call_leaves_nothing_behind():
     waiter.cancel()
     await asyncio.gather(waiter, return_exceptions=True)
     cache.gate.report(b'{"session": "one", "slots": 1, "closing": true}')
-    stats = cache.gate.stats()
-    assert (stats.held, stats.leases, stats.sessions) == (0, 0, 1)
+    assert not cache.gate.held
+    assert [session.leases for session in cache.gate.table.sessions.values()] == [{}]
 
 
 @pytest.mark.parametrize(
@@ -77,5 +79,5 @@ async def test_a_cancelled_call_leaves_nothing_behind():
     [b"[]", b"{", b'{"slots": 1}', b'{"session": "a", "slots": 0}', b'{"session": "a", "slots": 1e999}'],
 )
 def test_a_malformed_report_is_refused(report):
-    with pytest.raises(ValueError, match=r"report|slots|Expecting"):
+    with pytest.raises(Invalid, match=r"report|slots|Expecting"):
         LeaseGate().report(report)

@@ -7,8 +7,8 @@ import random
 
 import pytest
 
-from farm.cache.leases.evidence import Report
-from farm.cache.leases.table import LeaseTable, Lookup
+from farm.cache.leases.evidence import NodeReport
+from farm.cache.leases.table import HeldLookup, LeaseTable
 
 
 class Bazel:
@@ -79,7 +79,7 @@ class Simulation:
     def report(self, node):
         if node.alive:
             ages = [self.now - start for start in node.running.values()]
-            report = Report(slots=node.slots, ages=ages, failed=frozenset(node.failed))
+            report = NodeReport(slots=node.slots, ages=ages, failed=frozenset(node.failed))
             node.failed.clear()
             self.answer(self.table.report(node.name, report, self.now))
             self.after(0.5 + self.delay(), self.report, node)
@@ -96,7 +96,9 @@ class Simulation:
         if action in self.store:
             self.after(self.delay(), self.finish, node, action)
             return
-        lookup = Lookup(key=action, session=self.table.sessions[node.name], target=f"//:{int(action) % 4}")
+        lookup = HeldLookup(
+            key=action, session=self.table.sessions[node.name], target=f"//:{int(action) % 4}"
+        )
         self.held[lookup] = node
         self.answer(self.table.ask(lookup, self.now))
         if self.faults and self.random.random() < 0.2:

@@ -1,7 +1,7 @@
 import pytest
 
-from farm.cache.leases.evidence import Report
-from farm.cache.leases.table import SILENCE, UNREPORTED_LEASE, LeaseTable, Lookup
+from farm.cache.leases.evidence import NodeReport
+from farm.cache.leases.table import SILENCE, UNREPORTED_LEASE, HeldLookup, LeaseTable
 
 
 class Fleet:
@@ -20,7 +20,7 @@ class Fleet:
 
     def ask(self, node, *actions, target="//:all"):
         for action in actions:
-            lookup = Lookup(key=action.encode(), session=self.table.sessions[node], target=target)
+            lookup = HeldLookup(key=action.encode(), session=self.table.sessions[node], target=target)
             self.names[lookup] = node
             self.answer(self.table.ask(lookup, self.now))
         return lookup
@@ -44,7 +44,7 @@ class Fleet:
             self.now += 0.5
             for node, slots in self.slots.items():
                 ages = [self.now - start for start in self.running[node].values()]
-                report = Report(
+                report = NodeReport(
                     slots=slots, ages=ages, busy=node in self.busy, failed=frozenset(self.failed[node])
                 )
                 self.failed[node].clear()
@@ -164,7 +164,7 @@ def test_a_vanished_node_hands_each_action_to_one_other():
 def test_a_retried_lookup_does_not_wait_for_itself():
     fleet = Fleet(one=1)
     first = fleet.ask("one", "a")
-    retry = Lookup(key=first.key, session=first.session)
+    retry = HeldLookup(key=first.key, session=first.session)
     assert fleet.table.ask(retry, fleet.now) == [retry]
     assert fleet.table.granted == 1
 
@@ -179,7 +179,7 @@ def test_a_cancelled_lookup_is_granted_nothing():
 def test_the_leases_of_a_client_without_reports_end_by_the_clock():
     fleet = Fleet(one=1)
     guest = fleet.table.opt_in("guest", 1, fleet.now)
-    assert fleet.table.ask(Lookup(key=b"a", session=guest), fleet.now)
+    assert fleet.table.ask(HeldLookup(key=b"a", session=guest), fleet.now)
     fleet.ask("one", "a")
     fleet.advance(UNREPORTED_LEASE - 1)
     assert fleet.runs("one") == set()

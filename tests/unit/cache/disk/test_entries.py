@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from farm.cache.content import CHUNK, Staging
-from farm.cache.disk import DiskStore
-from farm.cache.folder import Scratch
+from farm.cache.disk.entries import Disk
+from farm.cache.disk.folder import scratch_folder
 from farm.cache.limits import PROMISE_SECONDS, S3_RENEWAL_SECONDS
 from farm.cache.names import Digest
 from farm.cache.refusals import NoRoom
@@ -33,7 +33,7 @@ def advance(monkeypatch, seconds):
 
 
 def test_the_least_recently_used_goes_first(tmp_path):
-    disk = DiskStore(tmp_path, 35_000)
+    disk = Disk(tmp_path, 35_000)
     read, asked_about, idle = (put(disk) for _ in range(3))
     disk.read(read.hash)
     disk.missing([asked_about])
@@ -42,7 +42,7 @@ def test_the_least_recently_used_goes_first(tmp_path):
 
 
 def test_a_promise_binds_other_processes_until_it_lapses(tmp_path, monkeypatch):
-    disk, other = DiskStore(tmp_path, 25_000), DiskStore(tmp_path, 25_000)
+    disk, other = Disk(tmp_path, 25_000), Disk(tmp_path, 25_000)
     promised = [put(disk), put(disk)]
     disk.missing(promised, promise=True)
     advance(monkeypatch, PROMISE_SECONDS)
@@ -55,7 +55,7 @@ def test_a_promise_binds_other_processes_until_it_lapses(tmp_path, monkeypatch):
 
 
 def test_what_waits_for_s3_is_never_evicted(tmp_path):
-    disk = DiskStore(tmp_path, 25_000, bucket=BUCKET)
+    disk = Disk(tmp_path, 25_000, bucket=BUCKET)
     waiting, safe = put(disk), put(disk, synced=time.time())
     put(disk)
     assert disk.missing([waiting, safe]) == [safe]
@@ -70,21 +70,21 @@ def test_what_waits_for_s3_is_never_evicted(tmp_path):
 def test_use_queues_an_entry_whose_copy_is_old_or_in_another_bucket(
     tmp_path, monkeypatch, later, bucket, queued
 ):
-    blob = put(DiskStore(tmp_path, bucket=BUCKET), synced=time.time())
+    blob = put(Disk(tmp_path, bucket=BUCKET), synced=time.time())
     advance(monkeypatch, later)
-    disk = DiskStore(tmp_path, bucket=bucket)
+    disk = Disk(tmp_path, bucket=bucket)
     disk.read(blob.hash)
     disk.record_uses()
     assert disk.totals().queued_entries == queued
 
 
 def test_a_small_blob_damaged_inside_the_index_is_dropped(tmp_path):
-    with contextlib.closing(DiskStore(tmp_path)) as disk:
+    with contextlib.closing(Disk(tmp_path)) as disk:
         blob = put(disk, 100)
         data = disk.read(blob.hash)
     index = tmp_path / "index.sqlite"
     index.write_bytes(index.read_bytes().replace(data, data[::-1]))
-    disk = DiskStore(tmp_path)
+    disk = Disk(tmp_path)
     assert disk.read(blob.hash) is None
     assert disk.missing([blob]) == [blob]
 
@@ -92,7 +92,7 @@ def test_a_small_blob_damaged_inside_the_index_is_dropped(tmp_path):
 @settings(max_examples=20)
 @given(st.lists(st.integers(1, 90_000), max_size=20))
 def test_totals_and_files_match_the_entries_and_keep_to_the_limit(tmp_path_factory, sizes):
-    with contextlib.closing(DiskStore(tmp_path_factory.mktemp("disk"), 200_000)) as disk:
+    with contextlib.closing(Disk(tmp_path_factory.mktemp("disk"), 200_000)) as disk:
         blobs = [put(disk, size) for size in sizes]
         kept = set(blobs) - set(disk.missing(blobs))
         assert disk.totals().entries == len(kept)
@@ -112,16 +112,17 @@ def test_checksums_hold_however_the_bytes_arrive(tmp_path_factory, sizes):
 
 
 def test_only_the_scratch_folders_of_dead_servers_are_swept(tmp_path):
-    alive = Scratch(tmp_path)
-    dead, foreign = tmp_path / "scratch" / ("0" * 32), tmp_path / "scratch" / "notes"
-    dead.mkdir(), foreign.mkdir()
-    Scratch(tmp_path).close()
-    assert set((tmp_path / "scratch").iterdir()) == {Path(alive.path), foreign}
+    with scratch_folder(tmp_path) as alive:
+        dead, foreign = tmp_path / "scratch" / ("0" * 32), tmp_path / "scratch" / "notes"
+        dead.mkdir(), foreign.mkdir()
+        with scratch_folder(tmp_path):
+            pass
+        assert set((tmp_path / "scratch").iterdir()) == {Path(alive), foreign}
 
 
 @pytest.mark.parametrize(("file", "error"), [("format", BadInput), ("index.sqlite", FleetError)])
 def test_a_folder_that_cannot_be_read_is_refused_and_left_alone(tmp_path, file, error):
     (tmp_path / file).write_text("farm-cache 2\n")
     with pytest.raises(error):
-        DiskStore(tmp_path)
+        Disk(tmp_path)
     assert (tmp_path / file).read_text() == "farm-cache 2\n"

@@ -5,7 +5,7 @@ import sys
 import time
 from pathlib import Path
 
-from farm.cache.embedded import SETTINGS, STATUS
+from farm.cache.embedded.control import SETTINGS, STATUS
 from farm.cache.server import serve
 from farm.cache.settings import Address, Settings
 from farm.errors import FarmError

@@ -1,4 +1,4 @@
-"""The disk tier: entries under a size limit, with the least recently used going first.
+"""The entries on disk, under a size limit, with the least recently used going first.
 
 Files are moved in and deleted only under the index's write lock, so processes that share a folder agree on
 what it holds. An instance belongs to one thread.
@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from farm.cache.content import MAX_INLINE, Content, OpenFile
-from farm.cache.folder import open_index
+from farm.cache.disk.folder import open_index
 from farm.cache.limits import DEFAULT_DISK, MIB, PROMISE_SECONDS, S3_RENEWAL_SECONDS
 from farm.cache.names import Digest, is_result
 from farm.cache.refusals import Damaged, NoRoom
@@ -31,13 +31,17 @@ _PROMISE_MARGIN = 1800
 
 
 class Totals(NamedTuple):
+    """The running sums that the index keeps, so that nothing has to be counted."""
+
     entries: int
     cost: int
     queued_entries: int
     queued_bytes: int
 
 
-class DiskStore:
+class Disk:
+    """The blobs and results in one cache folder."""
+
     def __init__(self, folder: Path, limit: int = DEFAULT_DISK, *, bucket: str | None = None) -> None:
         """With a `bucket`, new entries join the queue for it and are not evicted until they are there."""
         self.folder = folder

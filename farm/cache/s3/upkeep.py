@@ -1,7 +1,6 @@
 """`stats`, `gc` and `verify` for a bucket. All are safe beside running servers."""
 
 import contextlib
-import hashlib
 import math
 import time
 from collections import Counter
@@ -10,18 +9,20 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from typing import TypeVar
 
-from farm.cache.bucket import Bucket
 from farm.cache.content import CHUNK
+from farm.cache.disk.upkeep import Collected, Usage, Verified, hash_of
 from farm.cache.limits import S3_SPARED_SECONDS
-from farm.cache.maintenance import Collected, Usage, Verified
 from farm.cache.names import is_result
 from farm.cache.refusals import Damaged
-from farm.cache.s3.objects import Objects, Stored
+from farm.cache.s3.bucket import Bucket
+from farm.cache.s3.objects import Objects, StoredObject
 
 T = TypeVar("T")
 
 
 class BucketUpkeep:
+    """Measures, trims and checks the cache in one bucket."""
+
     def __init__(self, url: str, clock: Callable[[], float] = time.time) -> None:
         self._bucket = Bucket(url)
         self._objects = Objects(self._bucket)
@@ -45,46 +46,37 @@ class BucketUpkeep:
                 bytes_by_second[int(stored.date)] += stored.size
             before = cutoff(bytes_by_second, self._clock(), max_size=max_size, unused_for=unused_for)
 
-            def delete_if_still_old(listed: Stored) -> int:
+            def delete_if_still_old(listed: StoredObject) -> int:
                 stored = self._objects.head(listed.key)
                 if stored is None or stored.date >= before:
                     return 0
                 self._objects.delete(stored.key)
                 return stored.size
 
-            freed = sum(
-                _in_parallel(delete_if_still_old, (s for s in self._objects.listing() if s.date < before))
-            )
+            old = (stored for stored in self._objects.listing() if stored.date < before)
+            freed = sum(_in_parallel(delete_if_still_old, old))
             self._objects.abort_uploads(older_than=S3_SPARED_SECONDS)
-        return Collected(
-            place=self._bucket.url, freed_bytes=freed, kept_bytes=bytes_by_second.total() - freed
-        )
+        kept = bytes_by_second.total() - freed
+        return Collected(place=self._bucket.url, freed_bytes=freed, kept_bytes=kept)
 
     def verify(self) -> Verified:
         """Downloads everything, and removes what is damaged."""
-        checked, damaged = 0, []
         with self._bucket.explained():
-            for key, is_sound in _in_parallel(
-                lambda s: (s.key, self._is_sound(s.key)), self._objects.listing()
-            ):
-                checked += 1
-                if not is_sound:
-                    self._objects.delete(key)
-                    damaged.append(key)
-        return Verified(place=self._bucket.url, checked=checked, damaged=damaged)
+            verdicts = Counter(_in_parallel(self._remove_if_damaged, self._objects.listing()))
+        damaged = [key for key in verdicts if key]
+        return Verified(place=self._bucket.url, checked=verdicts.total(), damaged=damaged)
 
-    def _is_sound(self, key: str) -> bool:
-        if is_result(key):
-            with contextlib.suppress(Damaged):
-                self._objects.get_result(key)
-                return True
-            return False
-        if (reply := self._objects.get(key)) is None:
-            return True
-        sha256 = hashlib.sha256()
-        for chunk in reply["Body"].iter_chunks(CHUNK):
-            sha256.update(chunk)
-        return sha256.hexdigest() == key
+    def _remove_if_damaged(self, stored: StoredObject) -> str | None:
+        """Returns the key of an object that was damaged."""
+        with contextlib.suppress(Damaged):
+            if is_result(stored.key):
+                self._objects.get_result(stored.key)
+                return None
+            reply = self._objects.get(stored.key)
+            if reply is None or hash_of(reply["Body"].iter_chunks(CHUNK)) == stored.key:
+                return None
+        self._objects.delete(stored.key)
+        return stored.key
 
 
 def cutoff(
@@ -101,7 +93,7 @@ def cutoff(
     return min(before, now - S3_SPARED_SECONDS)
 
 
-def _in_parallel(work: Callable[[Stored], T], items: Iterable[Stored]) -> Iterator[T]:
+def _in_parallel(work: Callable[[StoredObject], T], items: Iterable[StoredObject]) -> Iterator[T]:
     remaining = iter(items)
     with ThreadPoolExecutor(16) as pool:
         while some := list(islice(remaining, 256)):

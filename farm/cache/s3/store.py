@@ -1,21 +1,25 @@
-"""Asks S3 for what the disk lacks. Trouble there makes a miss, never an error or a long wait."""
+"""S3 as a tier behind the disk. Trouble there makes a miss, never an error or a long wait."""
 
 import asyncio
 import contextlib
 import logging
 import sqlite3
-from collections.abc import Callable
+import time
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import TypeVar
 
-from farm.cache.bucket import S3_ERRORS, Bucket, describe, is_outage
 from farm.cache.content import CHUNK, Content, Staging
-from farm.cache.disk import DiskStore
+from farm.cache.disk.store import DiskStore
 from farm.cache.flights import Flights
+from farm.cache.limits import WRITER_WAIT_SECONDS
 from farm.cache.names import Digest
 from farm.cache.refusals import Damaged, Invalid, NoRoom
+from farm.cache.s3.backlog import Backlog
+from farm.cache.s3.bucket import S3_ERRORS, Bucket, describe, is_outage
 from farm.cache.s3.objects import Objects
+from farm.cache.store import CacheStore, ResultCheck
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -39,15 +43,19 @@ def connect(url: str) -> Objects:
     return objects
 
 
-class S3Reader:
-    def __init__(self, objects: Objects, disk: DiskStore, scratch: str) -> None:
+class S3Store(CacheStore):
+    """Wraps the disk's store, and asks S3 for what that lacks. Writes reach S3 through the disk's queue."""
+
+    def __init__(self, near: DiskStore, objects: Objects, scratch: str) -> None:
+        self.backlog = Backlog(near.disk, objects.bucket.url)
         self.errors = 0
         self.fetched_bytes = 0
         self.is_up = True
         self._objects = objects
-        self._disk = disk
+        self._near, self._disk = near, near.disk
         self._scratch = scratch
         self._closed = False
+        self._queue_head = self._queue_moved = 0.0
         # Apart, so that a few huge blobs cannot hold up every lookup.
         self._quick = ThreadPoolExecutor(32)
         self._slow = ThreadPoolExecutor(8)
@@ -70,16 +78,56 @@ class S3Reader:
                     log.info("S3 answers again")
                     self.is_up = True
 
-    async def fetch_result(self, key: str) -> tuple[bytes, float] | None:
-        if not self.is_up:
+    async def missing(self, digests: Collection[Digest], *, promise: bool = False) -> list[Digest]:
+        absent = await self._near.missing(digests, promise=promise)
+        return absent and await self._missing_in_s3(absent)
+
+    async def get(self, digest: Digest) -> Content | None:
+        """Tries S3 even when it seems down, since the client was promised this blob."""
+        return await self._near.get(digest) or await self._blobs.join(digest, partial(self._fetch, digest))
+
+    async def result(self, key: str, accept: ResultCheck, *, nearest_only: bool = False) -> bytes | None:
+        stored = await self._near.result(key, accept)
+        if stored is not None or nearest_only or not self.is_up:
+            return stored
+        found = await self._results.join(key, partial(self._ask, partial(self._objects.get_result, key)))
+        # A copy that the disk has too was turned down a moment ago.
+        if not found or found[0] == self._disk.read(key) or not await accept(found[0]):
             return None
-        return await self._results.join(key, partial(self._ask, partial(self._objects.get_result, key)))
+        self._keep(key, Content.of(found[0]), date=found[1])
+        return found[0]
 
-    async def fetch_blob(self, digest: Digest) -> Content | None:
-        """Tries even when S3 seems down, since the client was promised this blob."""
-        return await self._blobs.join(digest, partial(self._fetch, digest))
+    async def put(self, key: str, content: Content) -> None:
+        """Waits a bounded time for the queue to make room."""
+        deadline = time.monotonic() + WRITER_WAIT_SECONDS
+        while True:
+            try:
+                return await self._near.put(key, content)
+            except NoRoom:
+                if time.monotonic() > deadline or not self._room_may_come():
+                    raise
+            await asyncio.sleep(0.1)
 
-    async def missing(self, digests: list[Digest]) -> list[Digest]:
+    def drop_damaged(self, key: str) -> None:
+        self._near.drop_damaged(key)
+
+    async def gather(self, reads: Sequence[Awaitable[T]]) -> list[T]:
+        return await asyncio.gather(*reads)
+
+    def _room_may_come(self) -> bool:
+        """False once the queue has stood still for a whole wait, so an outage slows a build only once."""
+        if not (oldest := self._disk.oldest_queued()):
+            return False
+        if oldest != self._queue_head:
+            self._queue_head, self._queue_moved = oldest, time.monotonic()
+        return time.monotonic() - self._queue_moved < WRITER_WAIT_SECONDS
+
+    def _keep(self, key: str, content: Content, *, date: float) -> None:
+        """With no room to keep what came from S3, it is still served to those who are waiting."""
+        with contextlib.suppress(NoRoom, sqlite3.OperationalError):
+            self._disk.put(key, content, synced=date)
+
+    async def _missing_in_s3(self, digests: list[Digest]) -> list[Digest]:
         """What cannot be found in time counts as missing, which at worst costs an upload or a rebuild."""
         unasked, found = iter(digests), set()
 
@@ -112,9 +160,7 @@ class S3Reader:
             return None
         content, date = fetched
         self.fetched_bytes += content.size
-        # With no room to keep it, it is still served to those who are waiting.
-        with contextlib.suppress(NoRoom, sqlite3.OperationalError):
-            self._disk.put(digest.hash, content, synced=date)
+        self._keep(digest.hash, content, date=date)
         return content
 
     def _download(self, digest: Digest) -> tuple[Content, float] | None:

@@ -38,7 +38,7 @@ _REMEDIES = {
 
 
 class Bucket:
-    """`s3://NAME/PREFIX`. `prefix` has no slash at either end, and may be empty."""
+    """An S3 client for `s3://NAME/PREFIX`, whose `prefix` may be empty and has no slash at either end."""
 
     def __init__(self, url: str, *, attempts: int = 5, timeout: float = 30) -> None:
         match = re.fullmatch(r"s3://([A-Za-z0-9._-]{1,255})(?:/([^\x00-\x1f]{0,800}))?", url.strip())

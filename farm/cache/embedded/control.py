@@ -1,4 +1,4 @@
-"""The cache that a run starts for itself: a process of its own, so that it outlives the controller.
+"""The controller's side of the embedded cache: starting it, finding it again and stopping it.
 
 `state_dir` holds all that is needed to find it again. The controller imports this module, so it stays light.
 """
@@ -32,6 +32,8 @@ _POLL_SECONDS = 0.01
 
 
 class EmbeddedCache:
+    """A handle on one run's cache server, whichever controller started it."""
+
     def __init__(
         self,
         state_dir: Path,
@@ -68,7 +70,7 @@ class EmbeddedCache:
             with self.log.open("ab") as log:
                 # The server inherits the lock and holds it for life, however that ends.
                 self._process = subprocess.Popen(
-                    [sys.executable, "-P", "-m", "farm.cache.embedded_main", str(self._state_dir)],
+                    [sys.executable, "-P", "-m", "farm.cache.embedded", str(self._state_dir)],
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,

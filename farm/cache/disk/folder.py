@@ -74,7 +74,7 @@ def stores_in(folder: Path) -> list[Path]:
 def open_index(folder: Path) -> sqlite3.Connection:
     """Makes the folder a cache if it is new."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with _alone_in(folder):
+    with _locked(folder):
         _check_format(folder)
         try:
             return _connect(folder / INDEX)
@@ -84,24 +84,19 @@ def open_index(folder: Path) -> sqlite3.Connection:
             raise FleetError(cause, place=str(folder), remedy=remedy) from error
 
 
-class Scratch:
+@contextlib.contextmanager
+def scratch_folder(folder: Path) -> Iterator[str]:
     """This process's folder for uploads. Its lock tells others that the owner is alive."""
-
-    def __init__(self, folder: Path) -> None:
-        parent = folder / "scratch"
-        with _alone_in(folder):
-            parent.mkdir(exist_ok=True)
-            for other in parent.glob("[0-9a-f]" * 32):
-                with contextlib.suppress(OSError):
-                    os.close(_lock(other, fcntl.LOCK_NB))
+    path = folder / "scratch" / uuid.uuid4().hex
+    with contextlib.ExitStack() as stack:
+        with _locked(folder):
+            for other in folder.glob("scratch/" + "[0-9a-f]" * 32):
+                with contextlib.suppress(OSError), _locked(other, fcntl.LOCK_NB):
                     shutil.rmtree(other)
-            self.path = str(parent / uuid.uuid4().hex)
-            os.mkdir(self.path)
-            self._lock = _lock(Path(self.path))
-
-    def close(self) -> None:
-        shutil.rmtree(self.path, ignore_errors=True)
-        os.close(self._lock)
+            path.mkdir(parents=True)
+            stack.enter_context(_locked(path))
+        stack.callback(shutil.rmtree, path, ignore_errors=True)
+        yield str(path)
 
 
 def _check_format(folder: Path) -> None:
@@ -127,20 +122,11 @@ def _connect(path: Path) -> sqlite3.Connection:
     return index
 
 
-def _lock(folder: Path, flags: int = 0) -> int:
+@contextlib.contextmanager
+def _locked(folder: Path, flags: int = 0) -> Iterator[None]:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | flags)
-    except OSError:
-        os.close(descriptor)
-        raise
-    return descriptor
-
-
-@contextlib.contextmanager
-def _alone_in(folder: Path) -> Iterator[None]:
-    descriptor = _lock(folder)
-    try:
         yield
     finally:
         os.close(descriptor)

@@ -5,20 +5,25 @@ import hashlib
 import re
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from farm.cache.disk import DiskStore
-from farm.cache.folder import Scratch
+from farm.cache.disk.entries import Disk
+from farm.cache.disk.folder import scratch_folder
 from farm.cache.limits import MIB
 from farm.cache.names import is_result
 from farm.cache.refusals import Damaged
 from farm.errors import FleetError
 
+# The pause between batches, in which running servers get to write.
+_SERVERS_TURN = 0.01
+
 
 @dataclass(frozen=True, kw_only=True)
 class Usage:
+    """What `farm cache stats` says that a folder or a bucket holds."""
+
     place: str
     results: int
     blobs: int
@@ -30,6 +35,8 @@ class Usage:
 
 @dataclass(frozen=True, kw_only=True)
 class Collected:
+    """What `farm cache gc` did to a folder or a bucket."""
+
     place: str
     freed_bytes: int
     kept_bytes: int
@@ -37,12 +44,16 @@ class Collected:
 
 @dataclass(frozen=True, kw_only=True)
 class Verified:
+    """What `farm cache verify` found in a folder or a bucket."""
+
     place: str
     checked: int
     damaged: list[str]
 
 
 class FolderUpkeep:
+    """Measures, trims and checks one cache folder."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
@@ -70,11 +81,11 @@ class FolderUpkeep:
         with self._opened() as disk:
             for down_to, unused_since in goals:
                 while disk.evict(down_to=down_to, unused_since=unused_since):
-                    _let_servers_write()
+                    time.sleep(_SERVERS_TURN)
             while disk.shrink(spare=MIB):
-                _let_servers_write()
-            Scratch(self._folder).close()  # Making one sweeps away those of dead servers.
-            freed = disk.evicted_bytes + _remove_strays(disk)
+                time.sleep(_SERVERS_TURN)
+            with scratch_folder(self._folder):  # Making one sweeps away those of dead servers.
+                freed = disk.evicted_bytes + _remove_strays(disk)
             return Collected(place=str(self._folder), freed_bytes=freed, kept_bytes=disk.totals().cost)
 
     def verify(self) -> Verified:
@@ -91,9 +102,9 @@ class FolderUpkeep:
         return Verified(place=str(self._folder), checked=checked, damaged=damaged)
 
     @contextlib.contextmanager
-    def _opened(self) -> Iterator[DiskStore]:
+    def _opened(self) -> Iterator[Disk]:
         try:
-            with contextlib.closing(DiskStore(self._folder)) as disk:
+            with contextlib.closing(Disk(self._folder)) as disk:
                 yield disk
         except sqlite3.Error as error:
             remedy = (
@@ -102,11 +113,7 @@ class FolderUpkeep:
             raise FleetError(f"the index failed: {error}", place=str(self._folder), remedy=remedy) from error
 
 
-def _let_servers_write() -> None:
-    time.sleep(0.01)
-
-
-def _keys(disk: DiskStore) -> Iterator[str]:
+def _keys(disk: Disk) -> Iterator[str]:
     """In short reads, since a long one would keep SQLite from reusing its journal."""
     query, last = "SELECT key FROM entries WHERE key > ? ORDER BY key LIMIT 500", ""
     while rows := disk.index.execute(query, (last,)).fetchall():
@@ -114,29 +121,33 @@ def _keys(disk: DiskStore) -> Iterator[str]:
         (last,) = rows[-1]
 
 
-def _is_listed(disk: DiskStore, key: str) -> bool:
+def _is_listed(disk: Disk, key: str) -> bool:
     return bool(disk.index.execute("SELECT 1 FROM entries WHERE key = ?", (key,)).fetchall())
 
 
-def _was_evicted(disk: DiskStore, key: str) -> bool:
+def _was_evicted(disk: Disk, key: str) -> bool:
     """Takes the lock, since an eviction deletes the file before it commits."""
     with disk.transaction():
         return not _is_listed(disk, key)
 
 
-def _is_sound(disk: DiskStore, key: str) -> bool:
+def _is_sound(disk: Disk, key: str) -> bool:
     if (content := disk.get(key, as_use=False)) is None:
         return False
-    sha256 = hashlib.sha256()
     try:
-        for chunk in content.chunks():
-            sha256.update(chunk)
+        return hash_of(content.chunks()) == key or is_result(key)
     except Damaged:
         return False
-    return is_result(key) or sha256.hexdigest() == key
 
 
-def _remove_strays(disk: DiskStore) -> int:
+def hash_of(chunks: Iterable[bytes]) -> str:
+    sha256 = hashlib.sha256()
+    for chunk in chunks:
+        sha256.update(chunk)
+    return sha256.hexdigest()
+
+
+def _remove_strays(disk: Disk) -> int:
     """A server killed between moving a file in and recording it leaves one."""
     freed = 0
     for path in disk.folder.glob("blobs/??/*"):

@@ -143,6 +143,8 @@ class RunLoop:
             case m.Proceed() | m.Stop() | m.Drop():
                 if attempt := self._attempts.get(command.job):
                     attempt.obey(command)
+                if isinstance(command, m.Drop):
+                    self._attempts.pop(command.job, None)
             case m.SaveCell() | m.SaveRun():
                 self._save(command)
             case m.Say(message):

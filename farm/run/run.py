@@ -4,6 +4,7 @@
 happens to one cell on one node.
 """
 
+import contextlib
 import dataclasses
 import subprocess
 import sys
@@ -102,7 +103,8 @@ def _conduct(run: OpenRun, fleet: Fleet, journal: Journal, audience: Audience) -
     folder = journal.run_folder(run.record.id)
     cache, providers = link_cache(fleet, journal.home, folder), providers_of(fleet, folder)
     loop = RunLoop(run, fleet, journal, cache, providers, audience)
-    with audience:
+    with audience, contextlib.ExitStack() as on_error:
+        on_error.callback(cache.leave)  # As after a second Ctrl-C, which waits for nothing.
         try:
             cache.start()
             loop.call_nodes()  # They connect while the cache comes up.
@@ -110,18 +112,13 @@ def _conduct(run: OpenRun, fleet: Fleet, journal: Journal, audience: Audience) -
             loop.build()
         except FarmError as error:
             loop.handle(CannotStart(Failure(blame=Blame.FLEET, cause=str(error), fix=error.remedy)))
-        finally:
-            loop.dismiss_workers()
-            if isinstance(sys.exception(), KeyboardInterrupt):  # A second Ctrl-C waits for nothing.
-                cache.leave()
-            else:
-                _stop_jobs(
-                    run.record.id, loop.scheduler.nodes_with_strays(), fleet, audience, LAST_TRY_SECONDS
-                )
-                for provider in providers:
-                    provider.release()
-                if left_behind := cache.stop(audience.say):
-                    loop.handle(Noted(left_behind))
+        loop.dismiss_workers()
+        _stop_jobs(run.record.id, loop.scheduler.nodes_with_strays(), fleet, audience, LAST_TRY_SECONDS)
+        for provider in providers:
+            provider.release()
+        if left_behind := cache.stop(audience.say):
+            loop.handle(Noted(left_behind))
+        on_error.pop_all()
         return _close(loop.scheduler.view().run, fleet, journal, audience, interrupted=loop.interrupted)
 
 

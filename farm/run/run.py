@@ -6,7 +6,6 @@ happens to one cell on one node.
 
 import contextlib
 import dataclasses
-import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -26,6 +25,7 @@ from farm.run.opening import OpenRun, RunRequest, has_work_left, open_run, reope
 from farm.run.results import final_status, move_results, write_results
 from farm.run.scheduler.messages import CannotStart, Noted
 from farm.run.spec import RunSpec
+from farm.system.processes import detach
 from farm.why.costs import add_costs
 
 LAST_TRY_SECONDS = 15.0
@@ -46,10 +46,7 @@ def start_detached(request: RunRequest, fleet: Fleet, journal: Journal, audience
     run = open_run(request, fleet, journal, audience.say).record
     journal.save_run(run)
     argv = [sys.executable, "-P", "-m", "farm", "resume", run.id]
-    with (journal.run_folder(run.id) / "controller.log").open("ab") as log:
-        controller = subprocess.Popen(
-            argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
-        )
+    controller = detach(argv, str(journal.run_folder(run.id) / "controller.log"))
     while controller.poll() is None and not journal.has_controller(run.id):
         time.sleep(0.05)
     return run.id

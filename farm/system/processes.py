@@ -1,9 +1,12 @@
-"""Linux's view of processes."""
+"""Starts processes that outlive their parent, and reads what Linux knows of any process."""
 
 import contextlib
 import os
 import signal
-from typing import Dict, List, NamedTuple, Optional
+import subprocess
+from typing import Dict, List, NamedTuple, Optional, Sequence
+
+from farm.system.threads import in_background
 
 TICKS = os.sysconf("SC_CLK_TCK")
 
@@ -13,6 +16,24 @@ class Stat(NamedTuple):
     cpu_seconds: float
     started: float
     """Seconds after boot."""
+
+
+def detach(
+    argv: Sequence[str], log: str, folder: Optional[str] = None, pass_fds: Sequence[int] = ()
+) -> "subprocess.Popen[bytes]":
+    """Starts `argv` in a session of its own, so that it outlives this process and its terminal."""
+    with open(log, "ab") as output:
+        process = subprocess.Popen(
+            argv,
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            pass_fds=pass_fds,
+            start_new_session=True,
+        )
+    in_background(process.wait)  # If it ends first, it leaves no zombie.
+    return process
 
 
 def _read(pid: object, name: str) -> bytes:

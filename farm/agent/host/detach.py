@@ -3,11 +3,11 @@
 import json
 import os
 import socket
-import subprocess
 import time
 from typing import Dict, List
 
-from farm.agent.call import Refusal
+from farm.agent.protocol.operation import Refusal
+from farm.system.processes import detach
 
 BATCH_JOB = "FARM_BATCH_JOB"
 """Set in each step that farm starts in a Slurm allocation."""
@@ -22,27 +22,7 @@ def spawn(root: str, argv: List[str], log: str) -> None:
         # Slurm kills every descendant of a step when the step ends, in whatever session.
         _ask_batch_job(job, argv, log, env)
     else:
-        daemonize(root, argv, log, env)
-
-
-def daemonize(folder: str, argv: List[str], log: str, env: Dict[str, str]) -> None:
-    with open(log, "ab") as output:
-        # The second fork happens between Popen's fork and its exec, so Popen still reports a failed exec.
-        subprocess.Popen(
-            argv,
-            cwd=folder,
-            env=env,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            preexec_fn=_leave_parent,
-        ).wait()
-
-
-def _leave_parent() -> None:
-    if os.fork():
-        os._exit(0)
-    os.setsid()
+        detach(argv, log, root)
 
 
 def _ask_batch_job(job: str, argv: List[str], log: str, env: Dict[str, str]) -> None:

@@ -16,10 +16,10 @@ from pathlib import Path
 from typing import Any
 
 from farm import errors
-from farm.agent.host.detach import daemonize
 from farm.config.fleet import Fleet, NodeSpec
 from farm.errors import FleetError
 from farm.system.files import locked
+from farm.system.processes import detach
 
 START_TIMEOUT = 120
 LOCK, LOG, SOCKET = "tunnels.lock", "tunnels.log", "tunnels.sock"
@@ -68,7 +68,7 @@ class Tunnels:
                 return
             # -P: a `farm` folder where the user stands must not take the place of the package.
             argv = [sys.executable, "-P", "-m", "farm.nodes.tunnel.keeper", str(folder), str(self._port)]
-            daemonize(os.getcwd(), argv, str(folder / LOG), dict(os.environ))
+            detach(argv, str(folder / LOG))
             deadline = time.monotonic() + START_TIMEOUT
             while not self._ask({}):
                 if time.monotonic() > deadline:

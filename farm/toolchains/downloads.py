@@ -20,16 +20,13 @@ from pathlib import Path
 
 import platformdirs
 
+from farm import web
 from farm.errors import FleetError
 from farm.redaction import redact_url
 from farm.system import files
 from farm.toolchains.bundles import Archive, Bundle, Progress
 from farm.toolchains.together import together
 from farm.units import format_size
-
-
-class NotFound(FleetError):
-    """The server answered, and does not have it."""
 
 
 class Downloads:
@@ -75,14 +72,10 @@ class Downloads:
 
     def read(self, url: str, limit: int = 16 << 20) -> bytes:
         """A small document, such as a manifest."""
-        from farm.toolchains import http
-
-        return http.read(self.rewritten(url), limit)
+        return web.read(self.rewritten(url), limit)
 
     def size(self, url: str) -> int:
-        from farm.toolchains import http
-
-        return http.size(self.rewritten(url))
+        return web.size(self.rewritten(url))
 
     def fetch(self, url: str, sha256: str | None, progress: Progress = lambda text: None) -> Archive:
         """Downloads a file whose size, and perhaps checksum, is not known beforehand."""
@@ -102,8 +95,6 @@ class Downloads:
         return archive
 
     def _fetch(self, url: str, sha256: str | None, meter: "_Meter") -> Path:
-        from farm.toolchains import http
-
         sha256 = sha256 and sha256.lower()
         if sha256 and not re.fullmatch("[0-9a-f]{64}", sha256):
             raise FleetError(f"{sha256[:80]!r} is not a SHA-256 checksum", place=redact_url(url))
@@ -116,11 +107,11 @@ class Downloads:
             if not sha256:  # Nothing would show that the file had changed since the first part came.
                 partial.unlink(missing_ok=True)
             resumed = partial.exists()
-            http.download(url, partial, meter.add)
+            web.download(url, partial, meter.add)
             found = files.sha256(str(partial))
             if sha256 and found != sha256 and resumed:
                 partial.unlink()
-                http.download(url, partial, meter.add)
+                web.download(url, partial, meter.add)
                 found = files.sha256(str(partial))
             if sha256 and found != sha256:
                 size = partial.stat().st_size

@@ -11,8 +11,9 @@ from farm.errors import BadInput, FleetError
 from farm.redaction import redact_url
 from farm.toolchains.bundles import Archive, Bundle, Machine, Order, Progress
 from farm.toolchains.compatibility import release
-from farm.toolchains.downloads import Downloads, NotFound
+from farm.toolchains.downloads import Downloads
 from farm.toolchains.sources.given import preview_url
+from farm.web import NotFound
 
 RELEASES = "https://github.com/bazelbuild/bazel/releases/download"
 BAZELISK_RELEASES = "https://github.com/bazelbuild/bazelisk/releases/download"

@@ -11,7 +11,8 @@ from farm.redaction import redact_url
 from farm.system import files
 from farm.toolchains.bundles import Archive, Bundle, Order, Progress
 from farm.toolchains.compatibility import release
-from farm.toolchains.downloads import Downloads, NotFound
+from farm.toolchains.downloads import Downloads
+from farm.web import NotFound
 
 ARCHIVE = re.compile(r"\.(tar|gz|xz|bz2|zst|tgz|txz|tbz2|deb|run|solitairetheme8)$|_linux$")
 

@@ -9,9 +9,10 @@ from farm.errors import BadInput, FarmError, FleetError
 from farm.redaction import redact_url
 from farm.toolchains.bundles import Archive, Bundle, Machine, Order
 from farm.toolchains.compatibility import release
-from farm.toolchains.downloads import Downloads, NotFound
+from farm.toolchains.downloads import Downloads
 from farm.toolchains.parts import Part, parts_of
 from farm.toolchains.sources.limits import beyond_source
+from farm.web import NotFound
 
 SITE = "https://developer.download.nvidia.com/compute"
 PLATFORMS = {

@@ -4,8 +4,8 @@ import random
 
 import pytest
 
+from farm import web
 from farm.errors import FleetError
-from farm.toolchains import http
 from farm.toolchains.downloads import Downloads
 from tests.parts.loopback import free_port
 from tests.parts.web import serve
@@ -16,7 +16,7 @@ SHA256 = hashlib.sha256(DATA).hexdigest()
 
 @pytest.fixture
 def site(tmp_path, monkeypatch):
-    monkeypatch.setattr(http, "PAUSES", (0, 0))
+    monkeypatch.setattr(web, "PAUSES", (0, 0))
     for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
         monkeypatch.delenv(name)
     with serve(tmp_path / "site") as served:

@@ -15,16 +15,16 @@ _LONGEST_SECONDS = 3600
 _MAX_URLS = 64
 
 
-async def _fetch(request: pb.FetchBlobRequest, call: RpcCall) -> bytes:
+async def _fetch(request: pb.FetchBlobRequest, call: RpcCall) -> pb.FetchBlobResponse:
     wanted = _parse(request)
     try:
         url, digest = await call.cache.downloads.get(wanted, may_add=call.right == Right.WRITE)
     except Refused as refusal:
         status = pb.Status(code=status_of(refusal).value[0], message=str(refusal))
-        return pb.FetchBlobResponse(status=status).SerializeToString()
+        return pb.FetchBlobResponse(status=status)
     return pb.FetchBlobResponse(
         status=pb.Status(), uri=url, blob_digest=to_wire(digest), digest_function=pb.DigestFunction.SHA256
-    ).SerializeToString()
+    )
 
 
 def _parse(request: pb.FetchBlobRequest) -> WantedArchive:

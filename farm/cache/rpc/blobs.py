@@ -16,14 +16,14 @@ _ENTRY_OVERHEAD = 100
 _LENGTH_DELIMITED = 2
 
 
-async def _find_missing(request: pb.FindMissingBlobsRequest, call: RpcCall) -> bytes:
+async def _find_missing(request: pb.FindMissingBlobsRequest, call: RpcCall) -> pb.FindMissingBlobsResponse:
     response = pb.FindMissingBlobsResponse()
     for hash_, size in await call.cache.store.missing([from_wire(each) for each in request.blob_digests]):
         response.missing_blob_digests.add(hash=hash_, size_bytes=size)
-    return response.SerializeToString()
+    return response
 
 
-async def _update_batch(request: pb.BatchUpdateBlobsRequest, call: RpcCall) -> bytes:
+async def _update_batch(request: pb.BatchUpdateBlobsRequest, call: RpcCall) -> pb.BatchUpdateBlobsResponse:
     if sum(max(blob.digest.size_bytes, 0) for blob in request.requests) > MAX_MESSAGE:
         raise Invalid(f"a batch may hold {MAX_MESSAGE} bytes once decompressed; use ByteStream")
     response = pb.BatchUpdateBlobsResponse()
@@ -40,10 +40,10 @@ async def _update_batch(request: pb.BatchUpdateBlobsRequest, call: RpcCall) -> b
             refusal = call.refuse(error)
             code, message = status_of(refusal).value[0], str(refusal)
         response.responses.add(digest=blob.digest, status=pb.Status(code=code, message=message))
-    return response.SerializeToString()
+    return response
 
 
-async def _read_batch(request: pb.BatchReadBlobsRequest, call: RpcCall) -> bytes:
+async def _read_batch(request: pb.BatchReadBlobsRequest, call: RpcCall) -> pb.BatchReadBlobsResponse:
     size = sum(max(digest.size_bytes, 0) for digest in request.digests)
     if size > MAX_BATCH or size + _ENTRY_OVERHEAD * len(request.digests) > MAX_RESPONSE:
         raise Invalid(f"a batch may ask for {MAX_BATCH} bytes and fill a 4 MiB response; ask for less")
@@ -62,7 +62,7 @@ async def _read_batch(request: pb.BatchReadBlobsRequest, call: RpcCall) -> bytes
         return blob
 
     blobs = await call.cache.store.gather([read(digest) for digest in request.digests])
-    return pb.BatchReadBlobsResponse(responses=blobs).SerializeToString()
+    return pb.BatchReadBlobsResponse(responses=blobs)
 
 
 async def _get_tree(request: pb.GetTreeRequest, call: RpcCall) -> bytes:
@@ -119,7 +119,7 @@ def _read_response(data: bytes) -> bytes:
     return bytes(header) + data
 
 
-async def _write(request: pb.WriteRequest, call: RpcCall) -> bytes:
+async def _write(request: pb.WriteRequest, call: RpcCall) -> pb.WriteResponse:
     """Reads to the end even if the blob is here: no early answer suits every version of Bazel."""
     transfers, name, offset = call.cache.transfers, request.resource_name, request.write_offset
     digest, compressed = parse_write_name(name)
@@ -145,19 +145,17 @@ async def _write(request: pb.WriteRequest, call: RpcCall) -> bytes:
     except (Refused, OSError):
         transfers.unfinished.pop(name, None)
         raise
-    return pb.WriteResponse(committed_size=offset).SerializeToString()
+    return pb.WriteResponse(committed_size=offset)
 
 
-async def _query(request: pb.QueryWriteStatusRequest, call: RpcCall) -> bytes:
+async def _query(request: pb.QueryWriteStatusRequest, call: RpcCall) -> pb.QueryWriteStatusResponse:
     """Never NOT_FOUND, on which Bazel gives the upload up."""
     digest, compressed = parse_write_name(request.resource_name)
     # No size for a finished compressed upload suits every Bazel either, so that one is sent again.
     if not compressed and not await call.cache.store.missing([digest]):
-        return pb.QueryWriteStatusResponse(committed_size=digest.size, complete=True).SerializeToString()
+        return pb.QueryWriteStatusResponse(committed_size=digest.size, complete=True)
     upload = call.cache.transfers.unfinished.get(request.resource_name)
-    return pb.QueryWriteStatusResponse(
-        committed_size=upload.staging.size if upload else 0
-    ).SerializeToString()
+    return pb.QueryWriteStatusResponse(committed_size=upload.staging.size if upload else 0)
 
 
 _STORAGE, _STREAMS = f"{REMOTE_EXECUTION}.ContentAddressableStorage", "/google.bytestream.ByteStream"

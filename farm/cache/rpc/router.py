@@ -53,12 +53,12 @@ class RpcCall:
 
 @dataclass(frozen=True)
 class Method:
-    """A gRPC method, whose `handle` gets the first message as a `request` and returns the last, encoded."""
+    """A gRPC method, whose `handle` gets the first message as a `request` and returns the last one."""
 
     path: str
     right: Right
     request: type[Message] | None
-    handle: Callable[[Any, RpcCall], Awaitable[bytes]]
+    handle: Callable[[Any, RpcCall], Awaitable[Message | bytes]]
 
     def handler(self, cache: CacheParts, tokens: Tokens) -> Handler:
         traffic, handle, needed, kind = cache.traffic, self.handle, self.right, self.request
@@ -77,7 +77,8 @@ class Method:
                 request: Any = kind.FromString(message) if kind else message
                 if names_function and request.digest_function not in _DIGEST_FUNCTIONS:
                     raise Invalid("this cache supports only the digest function SHA-256")
-                return await handle(request, call)
+                reply = await handle(request, call)
+                return reply if isinstance(reply, bytes) else reply.SerializeToString()
             except Missing:
                 raise
             except FAILURES as error:

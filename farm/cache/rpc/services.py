@@ -8,7 +8,7 @@ from farm.cache.rpc.router import REMOTE_EXECUTION, Method, RpcCall
 from farm.cache.wire import cache_pb2 as pb
 
 
-async def _capabilities(_: pb.GetCapabilitiesRequest, call: RpcCall) -> bytes:
+async def _capabilities(_: pb.GetCapabilitiesRequest, call: RpcCall) -> pb.ServerCapabilities:
     updates = pb.ActionCacheUpdateCapabilities(update_enabled=call.right == Right.WRITE)
     cache = pb.CacheCapabilities(
         digest_functions=[pb.DigestFunction.SHA256],
@@ -20,8 +20,7 @@ async def _capabilities(_: pb.GetCapabilitiesRequest, call: RpcCall) -> bytes:
         max_cas_blob_size_bytes=call.cache.transfers.max_blob,
     )
     low, high = pb.SemVer(major=2), pb.SemVer(major=2, minor=3)
-    answer = pb.ServerCapabilities(cache_capabilities=cache, low_api_version=low, high_api_version=high)
-    return answer.SerializeToString()
+    return pb.ServerCapabilities(cache_capabilities=cache, low_api_version=low, high_api_version=high)
 
 
 async def _check(request: pb.HealthCheckRequest, call: RpcCall) -> bytes:
@@ -40,9 +39,8 @@ async def _watch(request: pb.HealthCheckRequest, call: RpcCall) -> bytes:
 
 def _health(service: str, call: RpcCall) -> bytes:
     status = "NOT_SERVING" if call.cache.stopping.is_set() else "SERVING"
-    return pb.HealthCheckResponse(
-        status=status if service in _SERVICES else "SERVICE_UNKNOWN"
-    ).SerializeToString()
+    known = service in _SERVICES
+    return pb.HealthCheckResponse(status=status if known else "SERVICE_UNKNOWN").SerializeToString()
 
 
 _CAPABILITIES = f"{REMOTE_EXECUTION}.Capabilities/GetCapabilities"

@@ -1,4 +1,4 @@
-"""Sizes and durations, as people type and read them."""
+"""Sizes, durations and counts, as people type and read them."""
 
 import re
 
@@ -46,3 +46,8 @@ def format_duration(seconds: float) -> str:
     if minutes >= 60:
         return f"{minutes // 60} h {minutes % 60:02} min"
     return f"{minutes} min {rest:02} s" if minutes else f"{rest} s"
+
+
+def counted(number: int, noun: str) -> str:
+    """Such as `1 cell` or `1,200 actions`."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -6,8 +6,8 @@ from contextlib import closing
 
 import click
 
-from farm.clean.controller import clean_home
-from farm.clean.nodes import Cleaned, clean
+from farm.clean import clean_home
+from farm.clean import Cleaned, clean_node
 from farm.cli.options import complete_nodes, fleet_option
 from farm.config.fleet import Fleet
 from farm.errors import BadInput, FarmError
@@ -60,7 +60,7 @@ def command(
             click.echo(f"{journal.home}: {_freed(clean_home(journal, age, dry_run=dry_run), verb)}")
         return
     specs = select_nodes(fleet, ",".join(nodes) or None)
-    outcomes = on_each_node(specs, fleet, lambda node: clean(node, age, dry_run=dry_run))
+    outcomes = on_each_node(specs, fleet, lambda node: clean_node(node, age, dry_run=dry_run))
 
     total = 0
     local_toolchains: set[str] = set()  # Local nodes may share a store, which must count once.

@@ -12,6 +12,8 @@ import click
 from farm.cli.options import json_option
 from farm.diagnose.log import Finding, diagnose, diagnose_stream
 from farm.errors import BadInput
+from farm.cli.output import wrapped
+from farm.cli.output import echo_json
 
 
 @click.command()
@@ -29,7 +31,7 @@ def command(log: str, as_json: bool) -> None:
     """
     findings = _read(log)
     if as_json:
-        click.echo(json.dumps({"findings": [dataclasses.asdict(finding) for finding in findings]}, indent=2))
+        echo_json({"findings": [dataclasses.asdict(finding) for finding in findings]})
     else:
         click.echo("\n\n".join(map(_describe, findings)) or "The log shows no error.")
 
@@ -51,14 +53,4 @@ def _describe(finding: Finding) -> str:
 
 
 def _wrap(text: str, indent: str) -> str:
-    if not sys.stdout.isatty():
-        return indent + text
-    width = min(shutil.get_terminal_size().columns, 110)
-    return textwrap.fill(
-        text,
-        width,
-        initial_indent=indent,
-        subsequent_indent=indent,
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
+    return wrapped(indent + text, indent, widest=110) if sys.stdout.isatty() else indent + text

@@ -15,6 +15,8 @@ from farm.doctor.records import Finding, Severity
 from farm.errors import FleetError
 from farm.home import farm_home
 from farm.nodes.selection import fold_names, select_nodes
+from farm.units import counted
+from farm.cli.output import echo_json
 
 COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.NOTE: "cyan"}
 
@@ -33,12 +35,12 @@ def command(fleet: Fleet, nodes: Sequence[str], matrix: Path | None, as_json: bo
     Example:
       farm doctor --matrix matrix.yaml
     """
-    from farm.doctor.consult import consult
+    from farm.doctor.examine import examine_fleet
 
     specs = select_nodes(fleet, ",".join(nodes) or None)
-    findings = consult(fleet, specs, farm_home(), matrix)
+    findings = examine_fleet(fleet, specs, farm_home(), matrix)
     if as_json:
-        click.echo(json.dumps({"findings": list(map(asdict, findings))}, indent=2))
+        echo_json({"findings": list(map(asdict, findings))})
     else:
         _print(findings, len(specs))
     if any(finding.severity is Severity.ERROR for finding in findings):
@@ -57,9 +59,7 @@ def _print(findings: Sequence[Finding], node_count: int) -> None:
         if finding.remedy:
             console.print(Text(f"  {finding.remedy}"))
     counts = Counter(finding.severity for finding in findings if finding.severity is not Severity.NOTE)
-    verdict = ", ".join(_count(count, severity) for severity, count in counts.items()) or "no problems"
-    console.print(Text(f"Checked {_count(node_count, 'node')}: {verdict}."))
+    verdict = ", ".join(counted(count, severity) for severity, count in counts.items()) or "no problems"
+    console.print(Text(f"Checked {counted(node_count, 'node')}: {verdict}."))
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}" + "s" * (number != 1)

@@ -8,7 +8,6 @@ from pathlib import Path
 import click
 
 from farm.history.journal import Journal
-from farm.history.lookup import find_cell
 from farm.history.records import RunRecord, Status
 from farm.home import farm_home
 
@@ -52,7 +51,7 @@ def _select(journal: Journal, names: tuple[str, ...]) -> tuple[RunRecord, list[s
     if not names or (len(names) == 1 and journal.has_run(names[0])):
         run = journal.run(*names)
         return run, [cell.id for cell in run.cells]
-    run, cell = find_cell(journal, names[-1], *names[:-1])
+    run, cell = journal.find_cell(names[-1], *names[:-1])
     return run, [cell.id]
 
 

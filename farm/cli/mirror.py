@@ -14,6 +14,7 @@ from farm.config.fleet import Fleet
 from farm.errors import BadInput
 from farm.home import farm_home
 from farm.units import format_size
+from farm.cli.output import echo_json
 
 
 @click.group()
@@ -70,7 +71,7 @@ def list_archives(fleet: Fleet, as_json: bool) -> None:
     archives = sorted(mirror.archives(), key=lambda archive: archive.names)
     if as_json:
         rows = [{"sha256": each.sha256, "size": each.size, "names": each.names} for each in archives]
-        click.echo(json.dumps({"folder": str(mirror.folder), "archives": rows}, indent=2))
+        echo_json({"folder": str(mirror.folder), "archives": rows})
         return
     for archive in archives:
         names = ", ".join(map(click.format_filename, archive.names))

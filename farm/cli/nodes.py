@@ -11,7 +11,7 @@ import click
 from farm.agent.call import Json
 from farm.cli.options import complete_nodes, fleet_option, json_option
 from farm.config.fleet import Fleet, NodeSpec
-from farm.doctor.status import Status, read_status
+from farm.cli.node_status import NodeStatus, read_status
 from farm.errors import FarmError
 from farm.nodes.each import on_each_node
 from farm.nodes.facts import Facts
@@ -51,15 +51,15 @@ def command(fleet: Fleet, nodes: Sequence[str], labels: Sequence[str], as_json: 
         click.echo("Slurm's nodes exist only during a run, and are not shown.", err=True)
 
 
-def _record(spec: NodeSpec, status: Status | FarmError) -> Json:
-    record = {"name": spec.name, "labels": sorted(spec.labels), "reachable": isinstance(status, Status)}
+def _record(spec: NodeSpec, status: NodeStatus | FarmError) -> Json:
+    record = {"name": spec.name, "labels": sorted(spec.labels), "reachable": isinstance(status, NodeStatus)}
     if isinstance(status, FarmError):
         return {**record, "cause": status.cause, "remedy": status.remedy}
     details = {**asdict(status), "work": [job._asdict() for job in status.work]}
     return {**record, **details.pop("facts"), **details}
 
 
-def _describe(spec: NodeSpec, status: Status | FarmError) -> dict[str, list[str]]:
+def _describe(spec: NodeSpec, status: NodeStatus | FarmError) -> dict[str, list[str]]:
     """The lines under each heading."""
     if isinstance(status, FarmError):
         return {"state": ["unreachable"], "labels": sorted(spec.labels)}

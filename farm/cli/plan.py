@@ -8,6 +8,9 @@ from typing import TYPE_CHECKING
 import click
 
 from farm.cli.options import json_option, only_option
+from farm.cli.output import aligned
+from farm.units import counted
+from farm.cli.output import echo_json
 
 if TYPE_CHECKING:
     from farm.matrix.cell import Cell, Plan
@@ -38,7 +41,7 @@ def command(matrix: Path, only: tuple[str, ...], steps: bool | None, as_json: bo
     plan = load_plan(matrix, only=only)
     plan = replace(plan, warnings=(*plan.warnings, *dict.fromkeys(beyond_sources(plan.cells))))
     if as_json:
-        click.echo(json.dumps(plan_json(plan), indent=2))
+        echo_json(plan_json(plan))
     else:
         _print_cells(plan)
         if steps or (steps is None and len(plan.cells) <= _MOST_SHOWN_IN_FULL):
@@ -53,10 +56,8 @@ def command(matrix: Path, only: tuple[str, ...], steps: bool | None, as_json: bo
 def _print_cells(plan: "Plan") -> None:
     axes = list(dict.fromkeys(axis for cell in plan.cells for axis in cell.values))
     rows = [["cell", *axes], *([c.id, *(c.values.get(axis, "-") for axis in axes)] for c in plan.cells)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    click.echo(f"{plan.name}: {len(plan.cells)} cell{'s' * (len(plan.cells) != 1)}\n")
-    for row in rows:
-        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+    click.echo(f"{plan.name}: {counted(len(plan.cells), 'cell')}\n")
+    click.echo("\n".join(aligned(rows)))
 
 
 def _print_steps(cell: "Cell") -> None:

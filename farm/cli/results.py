@@ -14,26 +14,14 @@ import click
 from farm.history.records import Blame, CellRecord, RunRecord, Status
 from farm.run.results import exit_status, summarize
 from farm.units import format_duration
+from farm.cli.output import aligned, echo_lines
+from farm.cli.output import echo_json
 
 FAILURES_SHOWN = 10
 
 
-def printable(text: str) -> str:
-    """Logs and axis values may hold terminal codes."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "?", text)
 
 
-def echo_lines(lines: list[str], *, err: bool = False) -> None:
-    """A narrow terminal breaks them between words. A pipe gets them whole."""
-    if (sys.stderr if err else sys.stdout).isatty():
-        wrapper = textwrap.TextWrapper(
-            shutil.get_terminal_size().columns,
-            subsequent_indent="    ",
-            break_long_words=False,
-            break_on_hyphens=False,
-        )
-        lines = [wrapper.fill(part) for line in lines for part in line.split("\n")]
-    click.echo(printable("\n".join(lines)), err=err)
 
 
 def describe_cell(cell: CellRecord) -> str:
@@ -47,7 +35,7 @@ def describe_cell(cell: CellRecord) -> str:
 
 def conclude(run: RunRecord, *, as_json: bool) -> NoReturn:
     if as_json:
-        click.echo(json.dumps(summarize(run), indent=2))
+        echo_json(summarize(run))
     else:
         echo_lines(_overview(run))
     if failures := _failures(run):
@@ -75,15 +63,6 @@ def _overview(run: RunRecord) -> list[str]:
     ]
 
 
-def aligned(rows: list[list[str]], numbers_from: int) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [
-        "  ".join(
-            text.rjust(width) if index >= numbers_from else text.ljust(width)
-            for index, (text, width) in enumerate(zip(row, widths, strict=True))
-        ).rstrip()
-        for row in rows
-    ]
 
 
 def _failures(run: RunRecord) -> list[str]:

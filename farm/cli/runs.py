@@ -7,12 +7,13 @@ import time
 import click
 
 from farm.cli.options import json_option
-from farm.cli.results import aligned, echo_lines
+from farm.cli.output import aligned, echo_lines
 from farm.history.journal import Journal
 from farm.history.records import RunRecord, Status
 from farm.home import farm_home
 from farm.run.results import summarize
 from farm.units import format_duration
+from farm.cli.output import echo_json
 
 
 @click.command()
@@ -28,17 +29,13 @@ def command(limit: int, as_json: bool) -> None:
     journal = Journal(farm_home())
     runs = list(itertools.islice(journal.runs(), limit))
 
-    def status(run: RunRecord) -> str:
-        return run.status if run.status.final or journal.has_controller(run.id) else "interrupted"
 
     if as_json:
-        click.echo(
-            json.dumps({"runs": [{**summarize(run), "status": status(run)} for run in runs]}, indent=2)
-        )
+        echo_json({"runs": [{**summarize(run), "status": journal.shown_status(run)} for run in runs]})
         return
     rows = [["run", "matrix", "status", "passed", "time"]]
     for run in runs:
         passed = sum(cell.status is Status.PASSED for cell in run.cells)
         seconds = format_duration((run.finished or time.time()) - run.started)
-        rows.append([run.id, run.matrix, status(run), f"{passed}/{len(run.cells)}", seconds])
+        rows.append([run.id, run.matrix, journal.shown_status(run), f"{passed}/{len(run.cells)}", seconds])
     echo_lines(aligned(rows, numbers_from=3) if runs else ["No runs yet."])

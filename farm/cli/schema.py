@@ -3,6 +3,7 @@
 import json
 
 import click
+from farm.cli.output import echo_json
 
 
 @click.command()
@@ -21,4 +22,4 @@ def command(kind: str) -> None:
 
     schema = {"matrix": MATRIX_FILE.schema, "fleet": FLEET.schema, "recipe": RECIPE.schema}[kind]
     header = {"$schema": "http://json-schema.org/draft-07/schema#", "title": f"farm {kind} file"}
-    click.echo(json.dumps({**header, **schema}, indent=2))
+    echo_json({**header, **schema})

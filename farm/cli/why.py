@@ -12,10 +12,11 @@ from farm.errors import BadInput
 from farm.history.journal import Journal
 from farm.history.records import CellRecord, Obstacle, RunRecord
 from farm.home import farm_home
-from farm.units import format_duration
+from farm.units import counted, format_duration
 from farm.why.build import Build
 from farm.why.compare import load_build, nearest
 from farm.why.differences import find_obstacles
+from farm.cli.output import echo_json
 
 MOST_SHOWN = 15
 WARM = "Bazel does not log what is already in a warm output base"
@@ -41,8 +42,7 @@ def command(cell: str, other_cell: str | None, run: str | None, against: str | N
       farm why opt-3.10 --against 20250301-101500
     """
     with closing(Journal(farm_home())) as journal:
-        record = journal.run(run)
-        ours = record, _find(record, cell)
+        ours = journal.find_cell(cell, journal.run(run).id)
         theirs = _other_side(journal, ours, other_cell, against)
         builds = load_build(journal, *ours), load_build(journal, *theirs)
     obstacles = find_obstacles(*builds)
@@ -53,7 +53,7 @@ def command(cell: str, other_cell: str | None, run: str | None, against: str | N
     if as_json:
         sides = {"a": _about(ours, builds[0]), "b": _about(theirs, builds[1])}
         found = [dataclasses.asdict(obstacle) for obstacle in obstacles]
-        click.echo(json.dumps({**sides, "obstacles": found, "notes": notes}, indent=2))
+        echo_json({**sides, "obstacles": found, "notes": notes})
         return
     click.echo(f"{_name(ours)} against {_name(theirs)}\n")
     for obstacle in obstacles[:MOST_SHOWN]:
@@ -69,8 +69,7 @@ def command(cell: str, other_cell: str | None, run: str | None, against: str | N
 def _other_side(journal: Journal, ours: Side, other_cell: str | None, against: str | None) -> Side:
     run, cell = ours
     if other_cell or against:
-        other_run = journal.run(against) if against else run
-        other = _find(other_run, other_cell or cell.id)
+        other_run, other = journal.find_cell(other_cell or cell.id, against or run.id)
         if (other_run.id, other.id) == (run.id, cell.id):
             raise BadInput(
                 f"both sides are {_name(ours)}", remedy="Name another cell, or another run with --against."
@@ -87,12 +86,6 @@ def _other_side(journal: Journal, ours: Side, other_cell: str | None, against: s
     )
 
 
-def _find(run: RunRecord, name: str) -> CellRecord:
-    cells = {cell.id: cell for cell in run.cells}
-    if name in cells:
-        return cells[name]
-    closest = difflib.get_close_matches(name, cells, n=5, cutoff=0)
-    raise BadInput(f"run {run.id} has no cell {name}", remedy=f"The nearest names are: {', '.join(closest)}.")
 
 
 def _name(side: Side) -> str:
@@ -112,6 +105,5 @@ def _note(side: Side, build: Build) -> str | None:
 
 
 def _describe(obstacle: Obstacle) -> str:
-    noun = "action" if obstacle.actions == 1 else "actions"
-    cost = f"{obstacle.actions} {noun}, {format_duration(obstacle.seconds)}"
+    cost = f"{counted(obstacle.actions, 'action')}, {format_duration(obstacle.seconds)}"
     return "\n    ".join([f"{click.style(cost, bold=True)}: {obstacle.reason}", *obstacle.examples])

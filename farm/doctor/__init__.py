@@ -1,1 +1,1 @@
-"""The fleet's upkeep: what its nodes have, what would break a build, and what can be thrown away."""
+"""Finds what would break a build, before one is started."""

@@ -40,17 +40,13 @@ def check_cells(cells: Sequence[Cell], fleet: Sequence[Examination]) -> Iterator
         caps = cell.values.get("compute_cap")
         if caps and gpus and not any(gpu.can_run(caps.split(",")) for gpu in gpus):
             cause = f"no GPU of the fleet runs compute cap {caps}, so those cells can be built but not tried"
-            yield Finding(severity=Severity.NOTE, check="matrix", cause=cause)
+            yield note("matrix", cause)
 
 
 def check_rewrites(cells: Sequence[Cell]) -> Iterator[Finding]:
     for version in (cell.needs.bazel.version or "" for cell in cells):
         if () < release(version) < REWRITES_SINCE:
-            yield Finding(
-                severity=Severity.WARNING,
-                check="matrix",
-                cause=f"Bazel {version} cannot rewrite URLs, so it does without `mirrors.rewrites`",
-                remedy="Add its archives with `farm mirror add`.",
+            yield warning("matrix", f"Bazel {version} cannot rewrite URLs, so it does without `mirrors.rewrites`", "Add its archives with `farm mirror add`.",
             )
 
 
@@ -66,10 +62,6 @@ def _differences(measures: Mapping[str, Mapping[str, str]]) -> Iterator[Finding]
         ranked = [value for value, _ in Counter(values.values()).most_common()]
         if len(ranked) > 1:
             camps = (f"{it} on {fold_names([n for n in values if values[n] == it])}" for it in ranked)
-            yield Finding(
-                severity=Severity.WARNING,
-                check="fingerprint",
-                cause=f"nodes share no work where `{name}` differs: {'; '.join(camps)}",
-                remedy=REMEDIES.get(name, SAME_SOURCE),
+            yield warning("fingerprint", f"nodes share no work where `{name}` differs: {'; '.join(camps)}", REMEDIES.get(name, SAME_SOURCE),
                 nodes=tuple(node for node, value in values.items() if value != ranked[0]),
             )

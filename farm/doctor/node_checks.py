@@ -47,7 +47,7 @@ def _free_disk(seen: Examination) -> Iterator[Finding]:
         yield from low_disk(disk.path, disk.free, remedy)
         if disk.free_inodes is not None and disk.free_inodes < LEAST_INODES:
             cause = f"the disk of {disk.path} has room for only {disk.free_inodes:,} more files"
-            yield Finding(severity=Severity.WARNING, check="disk", cause=cause, remedy=remedy)
+            yield warning("disk", cause, remedy)
 
 
 def _file_system(seen: Examination) -> Iterator[Finding]:
@@ -55,42 +55,30 @@ def _file_system(seen: Examination) -> Iterator[Finding]:
     remedy = "Move the node's `root` in farm.yaml to an ordinary local disk."
     if not root.runs_programs:
         cause = f"{root.path} is mounted `noexec`, so nothing that is built there can run"
-        yield Finding(severity=Severity.ERROR, check="disk", cause=cause, remedy=remedy)
+        yield error("disk", cause, remedy)
     if root.kind.startswith(NETWORK_FILE_SYSTEMS):
         cause = f"{root.path} is on {root.kind}, where Bazel is slow and nodes may share one root"
-        yield Finding(severity=Severity.WARNING, check="disk", cause=cause, remedy=remedy)
+        yield warning("disk", cause, remedy)
 
 
 def _memory(seen: Examination) -> Iterator[Finding]:
     jobs = seen.spec.jobs or seen.facts.default_jobs
     # Compilers seldom all peak at once, so half of their peak is tolerated.
     if seen.facts.memory < jobs * MEMORY_PER_JOB // 2:
-        yield Finding(
-            severity=Severity.WARNING,
-            check="memory",
-            cause=f"{format_size(seen.facts.memory)} of memory is little for `jobs: {jobs}`",
-            remedy=f"A job can take {format_size(MEMORY_PER_JOB)}. Set `jobs: {seen.facts.default_jobs}`.",
+        yield warning("memory", f"{format_size(seen.facts.memory)} of memory is little for `jobs: {jobs}`", f"A job can take {format_size(MEMORY_PER_JOB)}. Set `jobs: {seen.facts.default_jobs}`.",
         )
 
 
 def _open_files(seen: Examination) -> Iterator[Finding]:
     if seen.host.open_files is not None and seen.host.open_files < LEAST_OPEN_FILES:
-        yield Finding(
-            severity=Severity.WARNING,
-            check="limits",
-            cause=f"a process may open only {seen.host.open_files} files",
-            remedy="Raise `nofile` in /etc/security/limits.d, as ansible/site.yml does.",
+        yield warning("limits", f"a process may open only {seen.host.open_files} files", "Raise `nofile` in /etc/security/limits.d, as ansible/site.yml does.",
         )
 
 
 def _clock(seen: Examination) -> Iterator[Finding]:
     if abs(offset := seen.facts.clock_offset) > MOST_CLOCK_OFFSET:
         side = "ahead of" if offset > 0 else "behind"
-        yield Finding(
-            severity=Severity.WARNING,
-            check="clock",
-            cause=f"its clock is {format_duration(abs(offset))} {side} this machine's",
-            remedy="Certificates and file dates depend on it. On both, run `sudo timedatectl set-ntp true`.",
+        yield warning("clock", f"its clock is {format_duration(abs(offset))} {side} this machine's", "Certificates and file dates depend on it. On both, run `sudo timedatectl set-ntp true`.",
         )
 
 
@@ -101,19 +89,15 @@ def _gpus(seen: Examination) -> Iterator[Finding]:
     if facts.gpu_problem:
         cause = f"its GPUs cannot be used: {facts.gpu_problem}"
         remedy = f"After a driver upgrade, reboot. {install}"
-        yield Finding(severity=Severity.WARNING, check="driver", cause=cause, remedy=remedy)
+        yield warning("driver", cause, remedy)
     asked = [_version("cuda", needs.cuda, state) for needs, state in seen.toolchains.items()]
     for gpu in facts.gpus:
         if not gpu.compute_cap:
             cause = f"driver {gpu.driver} does not tell the compute cap of {gpu.name}"
-            yield Finding(severity=Severity.WARNING, check="driver", cause=cause, remedy=install)
+            yield warning("driver", cause, install)
         for cuda in filter(None, asked or seen.installed_cuda):
             if (oldest := oldest_driver(cuda)) and release(gpu.driver) < release(oldest):
-                yield Finding(
-                    severity=Severity.WARNING,
-                    check="driver",
-                    cause=f"driver {gpu.driver} is too old to run what CUDA {cuda} builds",
-                    remedy=f"Builds work, but tests on the GPU need {oldest} or later. {install}",
+                yield warning("driver", f"driver {gpu.driver} is too old to run what CUDA {cuda} builds", f"Builds work, but tests on the GPU need {oldest} or later. {install}",
                 )
 
 
@@ -121,15 +105,11 @@ def _toolchains(seen: Examination) -> Iterator[Finding]:
     missing: set[str] = set()
     for state in seen.toolchains.values():
         if isinstance(state, FarmError):
-            yield Finding(severity=Severity.ERROR, check="toolchain", cause=state.cause, remedy=state.remedy)
+            yield error("toolchain", state.cause, state.remedy)
         elif isinstance(state, NotInstalled):
             missing.update(state.titles)
     if missing:
-        yield Finding(
-            severity=Severity.NOTE,
-            check="toolchain",
-            cause=f"not installed yet, so not compared with other nodes: {', '.join(sorted(missing))}",
-            remedy="The first build installs them, and so does `farm provision`.",
+        yield note("toolchain", f"not installed yet, so not compared with other nodes: {', '.join(sorted(missing))}", "The first build installs them, and so does `farm provision`.",
         )
 
 
@@ -138,32 +118,20 @@ def _gcc(seen: Examination) -> Iterator[Finding]:
     for needs, state in seen.toolchains.items():
         cuda, gcc = _version("cuda", needs.cuda, state), _named_gcc(needs, state, seen)
         if cuda and gcc and (newest := newest_gcc(cuda)) and release(gcc)[:1] > (newest,):
-            yield Finding(
-                severity=Severity.ERROR,
-                check="gcc",
-                cause=f"gcc {gcc} is too new for CUDA {cuda}, which accepts up to gcc {newest}",
-                remedy=f"Set `toolchain.gcc` to {newest}, or remove it and farm picks one.",
+            yield error("gcc", f"gcc {gcc} is too new for CUDA {cuda}, which accepts up to gcc {newest}", f"Set `toolchain.gcc` to {newest}, or remove it and farm picks one.",
             )
     if not seen.toolchains and not seen.host.gcc:
         cause = "it has no gcc, which a cell with neither `toolchain.cuda` nor `toolchain.gcc` may need"
         remedy = "Install g++, as ansible/site.yml does."
-        yield Finding(severity=Severity.WARNING, check="gcc", cause=cause, remedy=remedy)
+        yield warning("gcc", cause, remedy)
 
 
 def _services(seen: Examination) -> Iterator[Finding]:
     for key, problem in seen.unreachable.items():
-        yield Finding(
-            severity=Severity.ERROR,
-            check="cache",
-            cause=f"it cannot use the fleet's `{key}`: {problem}",
-            remedy="Check that the service runs, that the node can reach it, and its certificate and token.",
+        yield error("cache", f"it cannot use the fleet's `{key}`: {problem}", "Check that the service runs, that the node can reach it, and its certificate and token.",
         )
     if seen.cache_lacks_leases:
-        yield Finding(
-            severity=Severity.WARNING,
-            check="cache",
-            cause="the cache grants no leases, so nodes that miss an action together all compile it",
-            remedy="Use `farm cache serve` with a read-write token, or remove `cache.url` from farm.yaml.",
+        yield warning("cache", "the cache grants no leases, so nodes that miss an action together all compile it", "Use `farm cache serve` with a read-write token, or remove `cache.url` from farm.yaml.",
         )
 
 

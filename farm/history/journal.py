@@ -17,7 +17,10 @@ from pydantic import TypeAdapter
 from farm.errors import BadInput, FleetError
 from farm.history.records import CellRecord, RunRecord
 from farm.system.files import is_locked
+import itertools
+from farm.documents.suggest import suggest
 
+RUNS_SEARCHED = 100
 FORMAT = 1
 SCHEMA = f"""
 BEGIN IMMEDIATE;
@@ -91,6 +94,16 @@ class Journal:
         for (head,) in self._query(query, matrix, before or float("inf")):
             yield self._with_cells(head)
 
+    def find_cell(self, cell_id: str, run_id: str | None = None) -> tuple[RunRecord, CellRecord]:
+        """The cell that a person named: in the given run, or else in the latest that has it."""
+        named = self.run(run_id)
+        for run in [named] if run_id else itertools.islice(self.runs(), RUNS_SEARCHED):
+            for cell in run.cells:
+                if cell.id == cell_id:
+                    return run, cell
+        remedy = suggest(cell_id, [cell.id for cell in named.cells])
+        raise BadInput(f"run {named.id} has no cell {cell_id}", remedy=remedy)
+
     def run_folder(self, run: str) -> Path:
         return self.home / "runs" / run
 
@@ -110,6 +123,10 @@ class Journal:
             time.sleep(0.01)
         lock.close()
         return None
+
+    def shown_status(self, run: RunRecord) -> str:
+        """The run's status, or `interrupted` if it has neither ended nor a controller."""
+        return run.status if run.status.final or self.has_controller(run.id) else "interrupted"
 
     def has_controller(self, run: str) -> bool:
         return is_locked(str(self.run_folder(run) / "controller.lock"))

@@ -16,6 +16,7 @@ from farm.matrix.expand import Values
 from farm.matrix.keys import Settings
 from farm.matrix.templates import fill, variables_in
 from farm.toolchains.parts import PARTS
+from packaging.utils import canonicalize_name
 
 Wants = Mapping[str, ToolSpec | None]
 """By tool. None: the matrix says `none`."""
@@ -85,7 +86,7 @@ def stand_in_variables(needs: ToolchainSpec) -> dict[str, str]:
 
 def requirements_of(texts: Iterable[Text], axes: Mapping[str, str]) -> dict[str, str]:
     """By package, so that a matrix's pin takes the place of its recipe's."""
-    requirements = {}
+    requirements: dict[str, str] = {}
     for line in filter(None, (fill(text, axes) for text in texts)):
         if not re.match(r"[\w./~]", line) or re.match(r"[0-9.*]+$", line):
             raise line.place.error(
@@ -95,7 +96,7 @@ def requirements_of(texts: Iterable[Text], axes: Mapping[str, str]) -> dict[str,
         if line.startswith((".", "/", "~")) or re.fullmatch(r"[^:@]*\.(whl|tar\.gz)", line):
             requirements[str(line)] = str(line.place.path(line))
         elif match := re.fullmatch(r"([\w.-]+)(?![\w.:/+-])[^;]*", line):
-            requirements[re.sub(r"[-_.]+", "-", match[1].lower())] = str(line)
+            requirements[canonicalize_name(match[1])] = str(line)
         else:
             requirements[str(line)] = str(line)
     return requirements

@@ -8,8 +8,8 @@ from farm.errors import BadInput
 from farm.matrix.cell import Build, Cell
 from farm.preflight.problem import Problem
 from farm.sources.store import follow_links
+from farm.agent.protocol.sources import WORKSPACE_FILES
 
-MARKERS = ("MODULE.bazel", "REPO.bazel", "WORKSPACE.bazel", "WORKSPACE")
 MOST_NAMED = 5
 
 
@@ -19,10 +19,10 @@ def check_workspace(cell: Cell, build: Build, tree: Tree) -> Iterator[Problem]:
     folder = follow_links(tree, cell.workspace)
     parts = [] if folder == "." else folder.split("/")
     # Bazel looks in the folders above too.
-    above = ("/".join([*parts[:depth], marker]) for depth in range(len(parts) + 1) for marker in MARKERS)
+    above = ("/".join([*parts[:depth], marker]) for depth in range(len(parts) + 1) for marker in WORKSPACE_FILES)
     if any(name in tree for name in above):
         return
-    others = {os.path.dirname(name) for name in tree if name.rpartition("/")[2] in MARKERS}
+    others = {os.path.dirname(name) for name in tree if name.rpartition("/")[2] in WORKSPACE_FILES}
     nearest = sorted(others, key=lambda name: (name.count("/"), name))[:MOST_NAMED]
     remedy = "Set `source` to a folder with one of these files, and check that git does not ignore it."
     if nearest:

@@ -133,14 +133,13 @@ def _shared_traits(cells: Sequence[CellRecord]) -> set[tuple[str, str]]:
 
 
 def gather(journal: Journal, run: RunRecord, obstacles: Mapping[str, list[Obstacle]]) -> Facts:
-    controlled = journal.has_controller(run.id)
     earlier = journal.runs(run.matrix, before=run.started)
     finished = (each for each in earlier if each.status in (Status.PASSED, Status.FAILED))
     publish = Publisher()
     return Facts(
         run=run,
-        status=run.status if run.status.final or controlled else "interrupted",
-        end=end_of(run, time.time() if controlled else None),
+        status=journal.shown_status(run),
+        end=end_of(run, time.time() if journal.has_controller(run.id) else None),
         earlier=list(itertools.islice(finished, EARLIER_RUNS)),
         excerpts={
             cell.id: excerpt(

@@ -12,8 +12,8 @@ from markupsafe import Markup
 from farm.history.records import STEPS
 from farm.report import grid, timeline
 from farm.report.facts import Facts
-from farm.report.text import Publisher, code_spans, counted
-from farm.units import format_duration, format_size
+from farm.report.text import Publisher, code_spans
+from farm.units import counted, format_duration, format_size
 
 
 def render(facts: Facts) -> str:

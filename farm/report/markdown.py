@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from farm.history.records import CellRecord, Status
 from farm.report.changes import Changes
 from farm.report.facts import Facts
-from farm.report.text import Publisher, code_spans, counted
-from farm.units import format_duration
+from farm.report.text import Publisher, code_spans
+from farm.units import counted, format_duration
 
 # GitHub drops a summary of over 1 MiB. These keep it well below.
 MAX_ROWS = 500

@@ -27,5 +27,3 @@ def code_spans(text: str) -> Iterator[tuple[str, bool]]:
             yield piece, index % 2 == 1
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

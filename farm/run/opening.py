@@ -11,7 +11,7 @@ from pathlib import Path
 from farm.config.fleet import Fleet
 from farm.errors import BadInput, FarmError
 from farm.history.journal import Journal
-from farm.history.lookup import RUNS_SEARCHED
+from farm.history.journal import RUNS_SEARCHED
 from farm.history.records import Blame, CellRecord, RunRecord, Status
 from farm.matrix.cell import Cell, Plan
 from farm.matrix.load import load_plan

@@ -9,7 +9,6 @@ from pathlib import Path
 from farm.agent.protocol.jobs import SHELL
 from farm.config.fleet import Fleet
 from farm.history.journal import Journal
-from farm.history.lookup import find_cell
 from farm.nodes.facts import measure_facts
 from farm.nodes.node import Node
 from farm.run.cache_link import link_cache
@@ -28,7 +27,7 @@ def cell_shell(
     say: Callable[[str], None],
 ) -> Iterator[list[str]]:
     """A command line to run on the node: `command`, or a shell, as the cell's latest run had things."""
-    run, record = find_cell(journal, cell_id)
+    run, record = journal.find_cell(cell_id)
     spec = RunSpec.load(journal.run_folder(run.id))
     cell = next(cell for cell in spec.cells() if cell.id == record.id)
     name = f"shell-{secrets.token_hex(4)}"

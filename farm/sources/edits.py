@@ -10,6 +10,7 @@ from farm.errors import BadInput
 from farm.matrix.cell import Patch, Replacement
 from farm.sources.git import git
 from farm.sources.store import SourceStore
+import codecs
 
 
 def apply_edit(store: SourceStore, tree: Tree, edit: Patch | Replacement) -> Tree:
@@ -37,7 +38,7 @@ def _replaced(store: SourceStore, tree: Tree, edit: Replacement) -> Tree:
 
 def _patched(store: SourceStore, tree: Tree, patch: Patch) -> Tree:
     try:
-        text = patch.file.read_bytes().removeprefix(b"\xef\xbb\xbf")
+        text = patch.file.read_bytes().removeprefix(codecs.BOM_UTF8)
     except OSError as error:
         cause = f"cannot read {patch.file}: {error.strerror}"
         raise BadInput(cause, place=patch.place, remedy="Paths are relative to the matrix file.") from error

@@ -14,29 +14,24 @@ from farm.redaction import redact, redact_url, split_login
 from farm.system.files import locked, short_hash
 
 PASSWORD_HELPER = """!answer() { printf 'password=%s\\n' "$FARM_GIT_PASSWORD"; }; answer"""
+# Inside a git hook, these would point every command at the hook's repository.
+_HOOK_VARIABLES = ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
 
 
-def git(folder: Path, *arguments: str, **env: str) -> "subprocess.CompletedProcess[str]":
-    # Inside a git hook, these would point every command at the hook's repository.
-    ambient = {
-        name: it
-        for name, it in os.environ.items()
-        if name not in ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
-    }
+def git(folder: Path | str, *arguments: str, **env: str) -> "subprocess.CompletedProcess[str]":
+    ambient = {name: it for name, it in os.environ.items() if name not in _HOOK_VARIABLES}
     try:
-        return subprocess.run(
+        done = subprocess.run(
             ["git", *arguments],
             cwd=folder,
             env={**ambient, "GIT_TERMINAL_PROMPT": "0", **env},
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            text=True,
-            errors="surrogateescape",
         )
     except FileNotFoundError:
-        raise BadInput(
-            "git is not installed", remedy="Git sources and patches need it on this machine."
-        ) from None
+        raise BadInput("git is not installed", remedy="Git sources and patches need it on this machine.") from None
+    # Text mode would turn a carriage return in a file's name into a line feed.
+    return subprocess.CompletedProcess(done.args, done.returncode, *map(os.fsdecode, (done.stdout, done.stderr)))
 
 
 def head_commit(folder: Path) -> str | None:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from farm.errors import BadInput
+from farm.sources.git import git
 
 OUTPUT_MARK = "# Made by farm.\n*\n"
 """The `.gitignore` of an output folder. It keeps earlier results out of the source, with git or without."""
@@ -47,20 +48,17 @@ def _below(root: str, relative: str, skipped: set[str], top: bool = False) -> It
             continue
         if stays_a_link(Path(root), name) or os.path.isfile(path):
             yield name
-        elif os.path.isdir(path) and not _is_output(
-            path
-        ):  # A plain folder, a submodule or a nested checkout.
+        elif os.path.isdir(path) and not _is_output(path):  # It may be a submodule or a nested checkout.
             yield from _below(root, name, skipped)
 
 
 def _git_files(folder: str) -> list[str]:
-    """Empty outside a checkout, and in a folder that an enclosing one ignores."""
-    command = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
+    """Empty without git, outside a checkout, and in a folder that an enclosing one ignores."""
     try:
-        listed = subprocess.run(command, cwd=folder, capture_output=True, stdin=subprocess.DEVNULL)
-    except FileNotFoundError:
+        listed = git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard").stdout
+    except BadInput:
         return []
-    return sorted({os.fsdecode(name) for name in listed.stdout.split(b"\0") if name})
+    return sorted(set(listed.split("\0")) - {""})
 
 
 def _is_bazel_link(path: str) -> bool:

@@ -8,11 +8,12 @@ from pathlib import Path
 from farm.matrix.recipe import read_recipe
 from farm.recipes import built_in
 from farm.starter.starlark import calls_in, text_of
-from farm.starter.workspaces import MARKERS, Location, has_cuda_sources, legacy_calls, module_calls, own_files
+from farm.starter.workspaces import Location, has_cuda_sources, legacy_calls, module_calls, own_files
 from farm.toolchains.compatibility import release
 from farm.toolchains.parts import ALWAYS, PARTS
+from farm.sources.store import VERSION_FILES
+from farm.agent.protocol.sources import WORKSPACE_FILES
 
-VERSION_FILES = (".bazelversion", ".bazeliskrc")
 BUILD_FILES = ("BUILD", "BUILD.bazel")
 MOST_PROGRAMS = 20
 UNSURE_OUTPUT = {"tags", "target_compatible_with", "linkshared", "deprecation"}
@@ -69,7 +70,8 @@ def _name_of_rules_cuda(root: Path) -> str | None:
     for call in module_calls(root):
         if call.function == "bazel_dep" and call.arguments.get("name") == "rules_cuda":
             return call.arguments.get("repo_name") or "rules_cuda"
-    return "rules_cuda" if any(re.search(r"rules_cuda\b", _code(root / name)) for name in MARKERS) else None
+    declared = "\n".join(_code(root / name) for name in WORKSPACE_FILES)
+    return "rules_cuda" if re.search(r"rules_cuda\b", declared) else None
 
 
 def _pin(folder: Path) -> str | None:

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from farm.errors import BadInput
 from farm.starter.starlark import Call, calls_in, text_of
+from farm.agent.protocol.sources import WORKSPACE_FILES
 
-MARKERS = ("MODULE.bazel", "WORKSPACE.bazel", "WORKSPACE")
 LOCAL_RULES = ("local_path_override", "local_repository", "new_local_repository")
 COMPILED = (".c", ".cc", ".cpp", ".cu")
 MOST_FOLDERS_SEEN = 20_000
@@ -44,7 +44,7 @@ def locate(folder: Path) -> Location:
 
 
 def is_workspace(folder: Path) -> bool:
-    return any(os.path.isfile(folder / name) for name in MARKERS)
+    return any(os.path.isfile(folder / name) for name in WORKSPACE_FILES)
 
 
 def module_calls(workspace: Path) -> list[Call]:

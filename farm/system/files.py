@@ -59,6 +59,17 @@ def short_hash(value: object) -> str:
     return hashlib.sha256(to_json(value)).hexdigest()[:20]
 
 
+def weigh(path: str) -> int:
+    """Bytes on disk. A file with several hard links is shared out between them."""
+    try:
+        found = os.lstat(path)
+        if not os.path.isdir(path) or os.path.islink(path):
+            return found.st_blocks * 512 // max(1, found.st_nlink)
+        return found.st_blocks * 512 + sum(weigh(os.path.join(path, name)) for name in os.listdir(path))
+    except OSError:  # A warm server removed it, or it is one of the sandbox's unreadable folders.
+        return 0
+
+
 def link_or_copy(source: str, target: str) -> None:
     """Hard links do not cross file systems, and some have none."""
     try:

@@ -19,10 +19,10 @@ from farm.agent.job.folder import SPEC, StartedJob, read_job
 from farm.agent.protocol import operation
 from farm.agent.protocol.bazel import Remote, Value, parse_version
 from farm.system import files
+from farm.agent.protocol.sources import WORKSPACE_FILES
 
 BUILDING = ("build", "test", "run", "coverage")
 WITHOUT_WORKSPACE = ("", "version", "help", "license")
-WORKSPACE_FILES = ("MODULE.bazel", "REPO.bazel", "WORKSPACE.bazel", "WORKSPACE")
 STARTUP_FLAGS_WITH_VALUE = ("--bazelrc", "--output_base", "--output_user_root", "--host_jvm_args")
 RC_CHOICES = re.compile(r"--bazelrc=.*|--(no)?(system_rc|workspace_rc|home_rc|ignore_all_rc_files)")
 SKIP_WRAPPER = "BAZELISK_SKIP_WRAPPER"

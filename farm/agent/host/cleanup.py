@@ -11,7 +11,8 @@ import time
 from typing import Dict, Iterable, Iterator, List, Optional, Set, Tuple
 
 from farm.agent.bazel import servers
-from farm.agent.call import Call, Json
+from farm.agent.protocol.cleanup import SWEEP, SweepRequest, Swept
+from farm.agent.protocol.operation import Call
 from farm.agent.host import node_lock
 from farm.system import files
 
@@ -22,19 +23,19 @@ SHORT_HASH = r"[0-9a-f]{20}"
 BLOB = r"[0-9a-f]{64}(\.\d+\.partial)?"
 
 
-def sweep(request: Json, call: Call) -> Json:
-    """Returns the bytes that each kind of thing took."""
+@SWEEP.serves
+def sweep(request: SweepRequest, call: Call[None]) -> Optional[Swept]:
     with node_lock.held([os.path.join(call.root, "busy.lock")]) as free:
         if not free:
-            return {"busy": True, "freed": {}, "awaited": 0}
-        cutoff = time.time() - request["older_than"]
+            return None
+        cutoff = time.time() - request.older_than
         jobs = list(_jobs(call.root))
         awaited = [job for job in jobs if _is_awaited(job)]
         unused = _find_unused(call.root, cutoff, [job for job in jobs if job not in awaited])
-        freed = {kind: sum(map(weigh, paths)) for kind, paths in unused.items() if paths}
-        if not request["dry_run"]:
+        freed = {kind: sum(map(files.weigh, paths)) for kind, paths in unused.items() if paths}
+        if not request.dry_run:
             _remove(unused)
-        return {"busy": False, "freed": freed, "awaited": len(awaited)}
+        return Swept(freed, len(awaited))
 
 
 def keep_under_limit(root: str, limit: Optional[int], job: str) -> None:
@@ -67,10 +68,11 @@ def _weights(root: str, found: Dict[str, List[str]]) -> Dict[str, int]:
     now: Dict[str, Tuple[float, int]] = {}
     for base in found["output bases"]:
         used, weight = known.get(base, [None, 0])
-        now[base] = (_last_used(base), weight if used == _last_used(base) else weigh(base))
+        now[base] = (_last_used(base), weight if used == _last_used(base) else files.weigh(base))
     if now:
         files.write_json(memory, now)
-    return {path: now[path][1] if path in now else weigh(path) for paths in found.values() for path in paths}
+    paths = (path for paths in found.values() for path in paths)
+    return {path: now[path][1] if path in now else files.weigh(path) for path in paths}
 
 
 def _remove(unused: Dict[str, List[str]]) -> List[str]:
@@ -138,12 +140,3 @@ def _last_used(path: str, mark: str = "") -> float:
     return os.lstat(path).st_mtime
 
 
-def weigh(path: str) -> int:
-    """Bytes on disk. A file with several hard links is shared out between them."""
-    try:
-        found = os.lstat(path)
-        if not os.path.isdir(path) or os.path.islink(path):
-            return found.st_blocks * 512 // max(1, found.st_nlink)
-        return found.st_blocks * 512 + sum(weigh(os.path.join(path, name)) for name in os.listdir(path))
-    except OSError:  # A warm server removed it, or it is one of the sandbox's unreadable folders.
-        return 0

@@ -11,6 +11,8 @@ from typing import Dict, List, Sequence
 from farm.agent.protocol.operation import Operation
 from farm.system import files
 
+WORKSPACE_FILES = ("MODULE.bazel", "REPO.bazel", "WORKSPACE.bazel", "WORKSPACE")
+"""Bazel takes a folder with any of these for the top of a workspace."""
 FILE, PROGRAM, LINK = "file", "program", "link"
 BLOCK_HEADER = struct.Struct(">I")
 """Each uploaded file is a run of compressed blocks, ended by an empty one."""

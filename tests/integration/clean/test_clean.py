@@ -9,7 +9,7 @@ import pytest
 
 from farm.agent.bazel.servers import server_pid
 from farm.archives.supply import supply_archives
-from farm.clean.nodes import clean
+from farm.clean import clean_node
 from farm.config.fleet import Mirrors
 from farm.system import processes
 from tests.parts.commands import FARM
@@ -102,7 +102,7 @@ def test_artifacts_that_nobody_fetched_wait_a_week(node, root):
 
     waiting = write(root, job("waiting"), 6)
     others = write(root, job("fetched", "collected"), 0) | write(root, job("forgotten"), 8)
-    assert clean(node, 0, dry_run=False).awaited == 1
+    assert clean_node(node, 0, dry_run=False).awaited == 1
     assert existing(waiting | others) == waiting
 
 

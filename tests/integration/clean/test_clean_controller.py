@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from farm.clean.controller import clean_home
+from farm.clean import clean_home
 from farm.sources.store import SourceStore
 from tests.parts.git import make_repository
 from tests.parts.loopback import wait_until

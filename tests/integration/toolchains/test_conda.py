@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from farm.config.tools import ToolSpec
-from farm.doctor.status import read_status
+from farm.cli.node_status import read_status
 from farm.errors import BadInput, FarmError
 from farm.toolchains.bundles import Machine
 from farm.toolchains.sources.conda import Conda

@@ -5,7 +5,7 @@ import pytest
 
 from farm.config.fleet import NodeSpec
 from farm.config.tools import Toolchain, ToolchainSpec, ToolSpec
-from farm.doctor.consult import merge
+from farm.doctor.examine import merge
 from farm.doctor.fleet_checks import check_cells, check_rewrites, check_sharing
 from farm.doctor.node_checks import check_node
 from farm.doctor.records import Disk, Examination, Finding, Host, NotInstalled, Severity

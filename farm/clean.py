@@ -1,27 +1,58 @@
-"""Frees disk space in FARM_HOME. The history stays whole: only the bulky files beside it go."""
+"""Frees disk space on the nodes and in FARM_HOME."""
 
 import contextlib
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from farm.agent.host.cleanup import weigh
 from farm.history.journal import Journal
 from farm.run.spec import FILE as SPEC_FILE
 from farm.run.spec import RunSpec
 from farm.sources.store import SourceStore
 from farm.system import files
 
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from farm.nodes.node import Node
+from farm.toolchains.store import Installed, remove_unused
+from farm.agent.protocol.cleanup import SWEEP, SweepRequest
+
+
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cleaned:
+    """What was removed from one node."""
+    busy: bool = False
+    """A job runs there, so nothing was touched."""
+    freed: Mapping[str, int]
+    """Bytes in the node's root, by kind."""
+    awaited: int = 0
+    """Jobs that were kept because their results have not been fetched."""
+    toolchains: tuple[Installed, ...] = ()
+
+
+def clean_node(node: Node, older_than: float, *, dry_run: bool) -> Cleaned:
+    swept = node.call(SWEEP, SweepRequest(older_than, dry_run))
+    if swept is None:
+        return Cleaned(busy=True, freed={})
+    # Only now, since a toolchain is spared while a Bazel server runs from it.
+    toolchains = tuple(remove_unused(node, older_than, dry_run))
+    return Cleaned(freed=swept.freed, awaited=swept.awaited, toolchains=toolchains)
+
+
+
 
 def clean_home(journal: Journal, older_than: float, *, dry_run: bool) -> dict[str, int]:
-    """Bytes, by kind."""
+    """Returns the bytes freed, by kind. The history stays whole: only the bulky files beside it go."""
     cutoff = time.time() - older_than
     store = SourceStore(journal.home)
 
     def remove(paths: Iterator[Path]) -> int:
         freed = 0
         for path in map(str, paths):
-            freed += weigh(path)
+            freed += files.weigh(path)
             if not dry_run:
                 files.remove(path)
         return freed
@@ -32,13 +63,13 @@ def clean_home(journal: Journal, older_than: float, *, dry_run: bool) -> dict[st
             is_old = run.finished is not None and run.finished <= cutoff and folder.exists()
             if is_old and not any(folder.glob("shell-*")) and (claim := journal.claim(run.id)):
                 with claim:
-                    orders.pop(folder, None)
+                    specs.pop(folder, None)
                     yield folder
 
     with store.held(alone=True):
-        orders = {file.parent: RunSpec.load(file.parent) for file in journal.home.glob(f"runs/*/{SPEC_FILE}")}
+        specs = {file.parent: RunSpec.load(file.parent) for file in journal.home.glob(f"runs/*/{SPEC_FILE}")}
         runs = remove(old_runs())
-        wanted = {snapshot.tree for spec in orders.values() for snapshot in spec.snapshots.values()}
+        wanted = {snapshot.tree for spec in specs.values() for snapshot in spec.snapshots.values()}
         sources = remove(store.unwanted(wanted))
     return {"runs": runs, "sources": sources, "git clones": remove(_old_clones(store.clones, cutoff))}
 

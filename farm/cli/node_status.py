@@ -13,16 +13,17 @@ TOOLS = frozenset({"bazel", *VARIABLES})
 
 
 @dataclass(frozen=True, kw_only=True)
-class Status:
+class NodeStatus:
+    """What a node has, and what it is working on."""
     facts: Facts
     jobs: int
     toolchains: tuple[Installed, ...]
     work: tuple[RunningJob, ...]
 
 
-def read_status(node: Node) -> Status:
+def read_status(node: Node) -> NodeStatus:
     facts = measure_facts(node)
-    return Status(
+    return NodeStatus(
         facts=facts,
         jobs=node.spec.jobs or facts.default_jobs,
         toolchains=tuple(tool for tool in installed(node) if tool.name in TOOLS),

@@ -1,1 +1,0 @@
-"""Frees disk space on the nodes and on the controller."""

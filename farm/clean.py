@@ -2,28 +2,24 @@
 
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
+from farm.agent.protocol.cleanup import SWEEP, SweepRequest
 from farm.history.journal import Journal
+from farm.nodes.node import Node
 from farm.run.spec import FILE as SPEC_FILE
 from farm.run.spec import RunSpec
 from farm.sources.store import SourceStore
 from farm.system import files
-
-from collections.abc import Mapping
-from dataclasses import dataclass
-
-from farm.nodes.node import Node
 from farm.toolchains.store import Installed, remove_unused
-from farm.agent.protocol.cleanup import SWEEP, SweepRequest
-
-
 
 
 @dataclass(frozen=True, kw_only=True)
 class Cleaned:
     """What was removed from one node."""
+
     busy: bool = False
     """A job runs there, so nothing was touched."""
     freed: Mapping[str, int]
@@ -40,8 +36,6 @@ def clean_node(node: Node, older_than: float, *, dry_run: bool) -> Cleaned:
     # Only now, since a toolchain is spared while a Bazel server runs from it.
     toolchains = tuple(remove_unused(node, older_than, dry_run))
     return Cleaned(freed=swept.freed, awaited=swept.awaited, toolchains=toolchains)
-
-
 
 
 def clean_home(journal: Journal, older_than: float, *, dry_run: bool) -> dict[str, int]:

@@ -6,8 +6,7 @@ from contextlib import closing
 
 import click
 
-from farm.clean import clean_home
-from farm.clean import Cleaned, clean_node
+from farm.clean import Cleaned, clean_home, clean_node
 from farm.cli.options import complete_nodes, fleet_option
 from farm.config.fleet import Fleet
 from farm.errors import BadInput, FarmError

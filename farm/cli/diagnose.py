@@ -1,19 +1,15 @@
 """`farm diagnose`."""
 
 import dataclasses
-import json
-import shutil
 import sys
-import textwrap
 from pathlib import Path
 
 import click
 
 from farm.cli.options import json_option
+from farm.cli.output import echo_json, wrapped
 from farm.diagnose.log import Finding, diagnose, diagnose_stream
 from farm.errors import BadInput
-from farm.cli.output import wrapped
-from farm.cli.output import echo_json
 
 
 @click.command()

@@ -1,6 +1,5 @@
 """`farm doctor`"""
 
-import json
 import sys
 from collections import Counter
 from collections.abc import Sequence
@@ -10,13 +9,13 @@ from pathlib import Path
 import click
 
 from farm.cli.options import complete_nodes, fleet_option, json_option
+from farm.cli.output import echo_json
 from farm.config.fleet import Fleet
-from farm.doctor.records import Finding, Severity
+from farm.doctor.records import Advice, Severity
 from farm.errors import FleetError
 from farm.home import farm_home
 from farm.nodes.selection import fold_names, select_nodes
 from farm.units import counted
-from farm.cli.output import echo_json
 
 COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.NOTE: "cyan"}
 
@@ -47,7 +46,7 @@ def command(fleet: Fleet, nodes: Sequence[str], matrix: Path | None, as_json: bo
         sys.exit(FleetError.exit_status)
 
 
-def _print(findings: Sequence[Finding], node_count: int) -> None:
+def _print(findings: Sequence[Advice], node_count: int) -> None:
     from rich.console import Console
     from rich.text import Text
 
@@ -61,5 +60,3 @@ def _print(findings: Sequence[Finding], node_count: int) -> None:
     counts = Counter(finding.severity for finding in findings if finding.severity is not Severity.NOTE)
     verdict = ", ".join(counted(count, severity) for severity, count in counts.items()) or "no problems"
     console.print(Text(f"Checked {counted(node_count, 'node')}: {verdict}."))
-
-

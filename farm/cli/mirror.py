@@ -1,7 +1,6 @@
 """`farm mirror`"""
 
 import base64
-import json
 import re
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -10,11 +9,11 @@ import click
 
 from farm.archives.mirror import Mirror, is_archive_name
 from farm.cli.options import fleet_option, json_option
+from farm.cli.output import echo_json
 from farm.config.fleet import Fleet
 from farm.errors import BadInput
 from farm.home import farm_home
 from farm.units import format_size
-from farm.cli.output import echo_json
 
 
 @click.group()

@@ -15,6 +15,7 @@ TOOLS = frozenset({"bazel", *VARIABLES})
 @dataclass(frozen=True, kw_only=True)
 class NodeStatus:
     """What a node has, and what it is working on."""
+
     facts: Facts
     jobs: int
     toolchains: tuple[Installed, ...]

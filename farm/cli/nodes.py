@@ -9,9 +9,9 @@ from dataclasses import asdict
 import click
 
 from farm.agent.call import Json
+from farm.cli.node_status import NodeStatus, read_status
 from farm.cli.options import complete_nodes, fleet_option, json_option
 from farm.config.fleet import Fleet, NodeSpec
-from farm.cli.node_status import NodeStatus, read_status
 from farm.errors import FarmError
 from farm.nodes.each import on_each_node
 from farm.nodes.facts import Facts

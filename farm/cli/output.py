@@ -23,7 +23,9 @@ def echo_lines(lines: list[str], *, err: bool = False) -> None:
 def wrapped(line: str, indent: str, widest: int = sys.maxsize) -> str:
     """Breaks `line` between words to fit the terminal, and indents what runs over."""
     width = min(shutil.get_terminal_size().columns, widest)
-    return textwrap.fill(line, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
+    return textwrap.fill(
+        line, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+    )
 
 
 def printable(text: str) -> str:

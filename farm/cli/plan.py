@@ -1,6 +1,5 @@
 """`farm plan`."""
 
-import json
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -8,9 +7,8 @@ from typing import TYPE_CHECKING
 import click
 
 from farm.cli.options import json_option, only_option
-from farm.cli.output import aligned
+from farm.cli.output import aligned, echo_json
 from farm.units import counted
-from farm.cli.output import echo_json
 
 if TYPE_CHECKING:
     from farm.matrix.cell import Cell, Plan

@@ -8,8 +8,8 @@ import time
 from types import FrameType
 from typing import TYPE_CHECKING, Self
 
-from farm.cli.results import describe_cell
 from farm.cli.output import printable
+from farm.cli.results import describe_cell
 from farm.history.records import CellRecord, Status
 from farm.run.scheduler.scheduler import RunView
 

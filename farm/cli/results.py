@@ -1,27 +1,16 @@
 """A finished run, in words."""
 
-import json
-import re
-import shutil
 import sys
-import textwrap
 from collections import Counter
 from pathlib import Path
 from typing import NoReturn
 
-import click
-
+from farm.cli.output import aligned, echo_json, echo_lines
 from farm.history.records import Blame, CellRecord, RunRecord, Status
 from farm.run.results import exit_status, summarize
 from farm.units import format_duration
-from farm.cli.output import aligned, echo_lines
-from farm.cli.output import echo_json
 
 FAILURES_SHOWN = 10
-
-
-
-
 
 
 def describe_cell(cell: CellRecord) -> str:
@@ -61,8 +50,6 @@ def _overview(run: RunRecord) -> list[str]:
         work if executed or cached or run.status is not Status.PASSED else "There was nothing to compile.",
         f"Results: {_short(Path(run.out))}",
     ]
-
-
 
 
 def _failures(run: RunRecord) -> list[str]:

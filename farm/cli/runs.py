@@ -1,19 +1,17 @@
 """`farm runs`."""
 
 import itertools
-import json
 import time
 
 import click
 
 from farm.cli.options import json_option
-from farm.cli.output import aligned, echo_lines
+from farm.cli.output import aligned, echo_json, echo_lines
 from farm.history.journal import Journal
-from farm.history.records import RunRecord, Status
+from farm.history.records import Status
 from farm.home import farm_home
 from farm.run.results import summarize
 from farm.units import format_duration
-from farm.cli.output import echo_json
 
 
 @click.command()
@@ -28,7 +26,6 @@ def command(limit: int, as_json: bool) -> None:
     """
     journal = Journal(farm_home())
     runs = list(itertools.islice(journal.runs(), limit))
-
 
     if as_json:
         echo_json({"runs": [{**summarize(run), "status": journal.shown_status(run)} for run in runs]})

@@ -1,8 +1,7 @@
 """`farm schema`."""
 
-import json
-
 import click
+
 from farm.cli.output import echo_json
 
 

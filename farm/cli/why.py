@@ -1,13 +1,12 @@
 """`farm why`."""
 
 import dataclasses
-import difflib
-import json
 from contextlib import closing
 
 import click
 
 from farm.cli.options import json_option
+from farm.cli.output import echo_json
 from farm.errors import BadInput
 from farm.history.journal import Journal
 from farm.history.records import CellRecord, Obstacle, RunRecord
@@ -16,7 +15,6 @@ from farm.units import counted, format_duration
 from farm.why.build import Build
 from farm.why.compare import load_build, nearest
 from farm.why.differences import find_obstacles
-from farm.cli.output import echo_json
 
 MOST_SHOWN = 15
 WARM = "Bazel does not log what is already in a warm output base"
@@ -84,8 +82,6 @@ def _other_side(journal: Journal, ours: Side, other_cell: str | None, against: s
     raise BadInput(
         f"there is no other build to compare {cell.id} with", remedy="Build it again, or add a cell."
     )
-
-
 
 
 def _name(side: Side) -> str:

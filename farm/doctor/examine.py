@@ -7,36 +7,38 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from farm.agent.protocol.bazel import PROBE_CACHE, CacheProbe
 from farm.archives.rewrites import downloader_config
-from farm.config.fleet import CacheSpec, Fleet, NodeSpec
+from farm.config.fleet import CacheSpec, Endpoint, Fleet, NodeSpec
 from farm.doctor.fleet_checks import check_cells, check_rewrites, check_sharing
 from farm.doctor.node_checks import check_node, low_disk
-from farm.doctor.records import Examination, Finding, Severity
-from farm.doctor.rehearsal import rehearse
-from farm.errors import FarmError
+from farm.doctor.records import (
+    Advice,
+    Disk,
+    Examination,
+    Host,
+    NotInstalled,
+    Readiness,
+    Severity,
+    error,
+    note,
+    warning,
+)
+from farm.doctor.rehearsal import Rehearsal, rehearse
+from farm.errors import FarmError, NodeLost
 from farm.matrix.cell import Plan
 from farm.matrix.load import load_plan
 from farm.nodes.each import on_each_node
-from farm.nodes.facts import Facts, measure_facts
-from farm.run.cache_link import OwnCache
-from farm.run.opening import fleet_caps
-
-from farm.agent.protocol.bazel import PROBE_CACHE, CacheProbe
-from farm.config.fleet import Endpoint, Fleet
-from farm.doctor.records import Disk, Examination, Host, NotInstalled, Readiness
-from farm.doctor.rehearsal import Rehearsal
-from farm.errors import FarmError, NodeLost
 from farm.nodes.facts import measure_facts
 from farm.nodes.node import Node
 from farm.run.cache_link import OwnCache, remote_of
+from farm.run.opening import fleet_caps
 from farm.toolchains.lookup import Forecast, Goal
 from farm.toolchains.provision import Provisioner
 from farm.toolchains.store import chosen_store, installed
 
 
-
-
-def examine_fleet(fleet: Fleet, specs: Sequence[NodeSpec], home: Path, matrix: Path | None) -> list[Finding]:
+def examine_fleet(fleet: Fleet, specs: Sequence[NodeSpec], home: Path, matrix: Path | None) -> list[Advice]:
     """Examines the nodes, the controller and any matrix. The gravest finding comes first."""
     chosen = replace(fleet, nodes=tuple(specs))
     plan = load_plan(matrix, native_caps=lambda: fleet_caps(chosen)) if matrix else None
@@ -46,7 +48,7 @@ def examine_fleet(fleet: Fleet, specs: Sequence[NodeSpec], home: Path, matrix: P
     examined = [seen for seen in outcomes.values() if isinstance(seen, Examination)]
 
     findings = list(_check_controller(fleet, home))
-    findings += map(Finding.of, rehearsal.problems)
+    findings += map(Advice.of, rehearsal.problems)
     for name, seen in outcomes.items():
         found = [_from_error("node", seen)] if isinstance(seen, FarmError) else check_node(seen)
         findings += (replace(finding, nodes=(name,)) for finding in found)
@@ -56,9 +58,9 @@ def examine_fleet(fleet: Fleet, specs: Sequence[NodeSpec], home: Path, matrix: P
     return merge(findings)
 
 
-def merge(findings: Iterable[Finding]) -> list[Finding]:
+def merge(findings: Iterable[Advice]) -> list[Advice]:
     """The same finding on several nodes becomes one."""
-    nodes: dict[Finding, dict[str, None]] = {}
+    nodes: dict[Advice, dict[str, None]] = {}
     for finding in findings:
         nodes.setdefault(replace(finding, nodes=()), {}).update(dict.fromkeys(finding.nodes))
     merged = [replace(finding, nodes=tuple(names)) for finding, names in nodes.items()]
@@ -81,18 +83,15 @@ def _trial_cache(fleet: Fleet, specs: Sequence[NodeSpec]) -> Iterator[OwnCache |
             cache.stop(progress=lambda _: None)
 
 
-
-
-def _check_plan(plan: Plan, fleet: Fleet, examined: Sequence[Examination]) -> Iterator[Finding]:
-    for warning in plan.warnings:
-        yield warning("matrix", warning)
+def _check_plan(plan: Plan, fleet: Fleet, examined: Sequence[Examination]) -> Iterator[Advice]:
+    yield from (warning("matrix", text) for text in plan.warnings)
     if examined and not fleet.slurm:
         yield from check_cells(plan.cells, examined)
     if fleet.mirrors.rewrites:
         yield from check_rewrites(plan.cells)
 
 
-def _check_controller(fleet: Fleet, home: Path) -> Iterator[Finding]:
+def _check_controller(fleet: Fleet, home: Path) -> Iterator[Advice]:
     for folder, setting in ((home, "FARM_HOME"), (fleet.cache.dir, "`cache.dir`")):
         if folder:
             free = shutil.disk_usage(next(filter(Path.exists, [folder, *folder.parents]))).free
@@ -102,8 +101,8 @@ def _check_controller(fleet: Fleet, home: Path) -> Iterator[Finding]:
         yield warning("mirror", cause, remedy)
     try:
         downloader_config(fleet.mirrors.rewrites)
-    except FarmError as error:
-        yield replace(_from_error("mirror", error), cause=str(error))
+    except FarmError as failure:
+        yield replace(_from_error("mirror", failure), cause=str(failure))
     if fleet.cache.s3:
         yield from _check_bucket(fleet.cache.s3)
     if fleet.slurm:
@@ -111,7 +110,7 @@ def _check_controller(fleet: Fleet, home: Path) -> Iterator[Finding]:
         yield note("node", cause)
 
 
-def _check_bucket(url: str) -> Iterator[Finding]:
+def _check_bucket(url: str) -> Iterator[Advice]:
     from farm.cache.s3.bucket import Bucket
     from farm.cache.s3.objects import Objects
 
@@ -119,15 +118,13 @@ def _check_bucket(url: str) -> Iterator[Finding]:
         bucket = Bucket(url, attempts=1, timeout=5)
         with bucket.explained():
             Objects(bucket).check()
-    except FarmError as error:
-        yield replace(_from_error("cache", error), cause=str(error))
+    except FarmError as failure:
+        yield replace(_from_error("cache", failure), cause=str(failure))
 
 
-def _from_error(check: str, error: FarmError) -> Finding:
+def _from_error(check: str, failure: FarmError) -> Advice:
     """Without the error's place, so that the same trouble on many nodes reads as one."""
-    return error(check, error.cause, error.remedy)
-
-
+    return error(check, failure.cause, failure.remedy)
 
 
 def _examine_node(node: Node, fleet: Fleet, rehearsal: Rehearsal, embedded: OwnCache | None) -> Examination:
@@ -160,8 +157,8 @@ def _services(fleet: Fleet) -> dict[str, Endpoint]:
 def _probe_tunnel(node: Node, embedded: OwnCache) -> CacheProbe:
     try:
         return node.call(PROBE_CACHE, embedded.reach(node))
-    except FarmError as error:
-        return CacheProbe(f"{error.cause}. {error.remedy}".strip())
+    except FarmError as failure:
+        return CacheProbe(f"{failure.cause}. {failure.remedy}".strip())
 
 
 def _readiness(provisioner: Provisioner, node: Node, goal: Goal, forecast: Forecast) -> Readiness:
@@ -171,5 +168,5 @@ def _readiness(provisioner: Provisioner, node: Node, goal: Goal, forecast: Forec
         return provisioner.ensure(node, goal.needs, workspace=goal.workspace)
     except NodeLost:
         raise
-    except FarmError as error:
-        return error
+    except FarmError as failure:
+        return failure

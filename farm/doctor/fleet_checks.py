@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from farm.agent.protocol.bazel import REWRITES_SINCE
 from farm.config.tools import Toolchain, ToolchainSpec
-from farm.doctor.records import Examination, Finding, Severity
+from farm.doctor.records import Advice, Examination, note, warning
 from farm.doctor.rehearsal import unplaceable
 from farm.matrix.cell import Cell
 from farm.nodes.selection import fold_names
@@ -22,7 +22,7 @@ REMEDIES = {
 SAME_SOURCE = "Take it from nvidia or conda, not from each node's own installation."
 
 
-def check_sharing(fleet: Sequence[Examination]) -> Iterator[Finding]:
+def check_sharing(fleet: Sequence[Examination]) -> Iterator[Advice]:
     """Compares fingerprints, or where no node has one yet, the systems that they will be taken from."""
     by_needs: dict[ToolchainSpec, dict[str, Mapping[str, str]]] = {}
     for seen in fleet:
@@ -33,9 +33,9 @@ def check_sharing(fleet: Sequence[Examination]) -> Iterator[Finding]:
         yield from _differences(measures)
 
 
-def check_cells(cells: Sequence[Cell], fleet: Sequence[Examination]) -> Iterator[Finding]:
+def check_cells(cells: Sequence[Cell], fleet: Sequence[Examination]) -> Iterator[Advice]:
     gpus = [gpu for seen in fleet for gpu in seen.facts.gpus]
-    yield from map(Finding.of, unplaceable(cells, [(seen.spec, seen.facts) for seen in fleet]))
+    yield from map(Advice.of, unplaceable(cells, [(seen.spec, seen.facts) for seen in fleet]))
     for cell in cells:
         caps = cell.values.get("compute_cap")
         if caps and gpus and not any(gpu.can_run(caps.split(",")) for gpu in gpus):
@@ -43,10 +43,13 @@ def check_cells(cells: Sequence[Cell], fleet: Sequence[Examination]) -> Iterator
             yield note("matrix", cause)
 
 
-def check_rewrites(cells: Sequence[Cell]) -> Iterator[Finding]:
+def check_rewrites(cells: Sequence[Cell]) -> Iterator[Advice]:
     for version in (cell.needs.bazel.version or "" for cell in cells):
         if () < release(version) < REWRITES_SINCE:
-            yield warning("matrix", f"Bazel {version} cannot rewrite URLs, so it does without `mirrors.rewrites`", "Add its archives with `farm mirror add`.",
+            yield warning(
+                "matrix",
+                f"Bazel {version} cannot rewrite URLs, so it does without `mirrors.rewrites`",
+                "Add its archives with `farm mirror add`.",
             )
 
 
@@ -56,12 +59,15 @@ def _system(seen: Examination) -> dict[str, str]:
     return {"arch": seen.facts.arch, "store": host.store.path, **versions}
 
 
-def _differences(measures: Mapping[str, Mapping[str, str]]) -> Iterator[Finding]:
+def _differences(measures: Mapping[str, Mapping[str, str]]) -> Iterator[Advice]:
     for name in sorted(set().union(*measures.values())):
         values = {node: measured.get(name, "none") for node, measured in measures.items()}
         ranked = [value for value, _ in Counter(values.values()).most_common()]
         if len(ranked) > 1:
             camps = (f"{it} on {fold_names([n for n in values if values[n] == it])}" for it in ranked)
-            yield warning("fingerprint", f"nodes share no work where `{name}` differs: {'; '.join(camps)}", REMEDIES.get(name, SAME_SOURCE),
+            yield warning(
+                "fingerprint",
+                f"nodes share no work where `{name}` differs: {'; '.join(camps)}",
+                REMEDIES.get(name, SAME_SOURCE),
                 nodes=tuple(node for node, value in values.items() if value != ranked[0]),
             )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from farm.config.tools import Toolchain, ToolchainSpec, ToolSpec
-from farm.doctor.records import Examination, Finding, NotInstalled, Readiness, Severity
+from farm.doctor.records import Advice, Examination, NotInstalled, Readiness, Severity, error, note, warning
 from farm.errors import FarmError
 from farm.nodes.facts import MEMORY_PER_JOB
 from farm.toolchains.compatibility import newest_gcc, oldest_driver, release
@@ -18,7 +18,7 @@ MOST_CLOCK_OFFSET = 30.0
 NETWORK_FILE_SYSTEMS = ("nfs", "cifs", "smb", "lustre", "gpfs", "beegfs", "ceph", "9p", "fuse.sshfs")
 
 
-def check_node(seen: Examination) -> Iterator[Finding]:
+def check_node(seen: Examination) -> Iterator[Advice]:
     for check in (
         _free_disk,
         _file_system,
@@ -31,17 +31,17 @@ def check_node(seen: Examination) -> Iterator[Finding]:
         _services,
     ):
         yield from check(seen)
-    yield from (Finding.of(problem, seen.spec.name) for problem in seen.problems)
+    yield from (Advice.of(problem, seen.spec.name) for problem in seen.problems)
 
 
-def low_disk(path: str, free: int, remedy: str) -> Iterator[Finding]:
+def low_disk(path: str, free: int, remedy: str) -> Iterator[Advice]:
     if free < AMPLE_DISK:
         severity = Severity.ERROR if free < LEAST_DISK else Severity.WARNING
         cause = f"only {format_size(free)} is free for {path}"
-        yield Finding(severity=severity, check="disk", cause=cause, remedy=remedy)
+        yield Advice(severity=severity, check="disk", cause=cause, remedy=remedy)
 
 
-def _free_disk(seen: Examination) -> Iterator[Finding]:
+def _free_disk(seen: Examination) -> Iterator[Advice]:
     for key, disk in (("root", seen.host.root), ("toolchains", seen.host.store)):
         remedy = f"Run `farm clean`, or move the node's `{key}` in farm.yaml to a larger disk."
         yield from low_disk(disk.path, disk.free, remedy)
@@ -50,7 +50,7 @@ def _free_disk(seen: Examination) -> Iterator[Finding]:
             yield warning("disk", cause, remedy)
 
 
-def _file_system(seen: Examination) -> Iterator[Finding]:
+def _file_system(seen: Examination) -> Iterator[Advice]:
     root = seen.host.root
     remedy = "Move the node's `root` in farm.yaml to an ordinary local disk."
     if not root.runs_programs:
@@ -61,28 +61,37 @@ def _file_system(seen: Examination) -> Iterator[Finding]:
         yield warning("disk", cause, remedy)
 
 
-def _memory(seen: Examination) -> Iterator[Finding]:
+def _memory(seen: Examination) -> Iterator[Advice]:
     jobs = seen.spec.jobs or seen.facts.default_jobs
     # Compilers seldom all peak at once, so half of their peak is tolerated.
     if seen.facts.memory < jobs * MEMORY_PER_JOB // 2:
-        yield warning("memory", f"{format_size(seen.facts.memory)} of memory is little for `jobs: {jobs}`", f"A job can take {format_size(MEMORY_PER_JOB)}. Set `jobs: {seen.facts.default_jobs}`.",
+        yield warning(
+            "memory",
+            f"{format_size(seen.facts.memory)} of memory is little for `jobs: {jobs}`",
+            f"A job can take {format_size(MEMORY_PER_JOB)}. Set `jobs: {seen.facts.default_jobs}`.",
         )
 
 
-def _open_files(seen: Examination) -> Iterator[Finding]:
+def _open_files(seen: Examination) -> Iterator[Advice]:
     if seen.host.open_files is not None and seen.host.open_files < LEAST_OPEN_FILES:
-        yield warning("limits", f"a process may open only {seen.host.open_files} files", "Raise `nofile` in /etc/security/limits.d, as ansible/site.yml does.",
+        yield warning(
+            "limits",
+            f"a process may open only {seen.host.open_files} files",
+            "Raise `nofile` in /etc/security/limits.d, as ansible/site.yml does.",
         )
 
 
-def _clock(seen: Examination) -> Iterator[Finding]:
+def _clock(seen: Examination) -> Iterator[Advice]:
     if abs(offset := seen.facts.clock_offset) > MOST_CLOCK_OFFSET:
         side = "ahead of" if offset > 0 else "behind"
-        yield warning("clock", f"its clock is {format_duration(abs(offset))} {side} this machine's", "Certificates and file dates depend on it. On both, run `sudo timedatectl set-ntp true`.",
+        yield warning(
+            "clock",
+            f"its clock is {format_duration(abs(offset))} {side} this machine's",
+            "Certificates and file dates depend on it. On both, run `sudo timedatectl set-ntp true`.",
         )
 
 
-def _gpus(seen: Examination) -> Iterator[Finding]:
+def _gpus(seen: Examination) -> Iterator[Advice]:
     """Only warnings, since compiling needs neither a GPU nor a driver."""
     facts = seen.facts
     install = "ansible/site.yml installs a current driver."
@@ -97,11 +106,14 @@ def _gpus(seen: Examination) -> Iterator[Finding]:
             yield warning("driver", cause, install)
         for cuda in filter(None, asked or seen.installed_cuda):
             if (oldest := oldest_driver(cuda)) and release(gpu.driver) < release(oldest):
-                yield warning("driver", f"driver {gpu.driver} is too old to run what CUDA {cuda} builds", f"Builds work, but tests on the GPU need {oldest} or later. {install}",
+                yield warning(
+                    "driver",
+                    f"driver {gpu.driver} is too old to run what CUDA {cuda} builds",
+                    f"Builds work, but tests on the GPU need {oldest} or later. {install}",
                 )
 
 
-def _toolchains(seen: Examination) -> Iterator[Finding]:
+def _toolchains(seen: Examination) -> Iterator[Advice]:
     missing: set[str] = set()
     for state in seen.toolchains.values():
         if isinstance(state, FarmError):
@@ -109,16 +121,22 @@ def _toolchains(seen: Examination) -> Iterator[Finding]:
         elif isinstance(state, NotInstalled):
             missing.update(state.titles)
     if missing:
-        yield note("toolchain", f"not installed yet, so not compared with other nodes: {', '.join(sorted(missing))}", "The first build installs them, and so does `farm provision`.",
+        yield note(
+            "toolchain",
+            f"not installed yet, so not compared with other nodes: {', '.join(sorted(missing))}",
+            "The first build installs them, and so does `farm provision`.",
         )
 
 
-def _gcc(seen: Examination) -> Iterator[Finding]:
+def _gcc(seen: Examination) -> Iterator[Advice]:
     """A cell that names no gcc is given one that its CUDA accepts, so only a named one can be too new."""
     for needs, state in seen.toolchains.items():
         cuda, gcc = _version("cuda", needs.cuda, state), _named_gcc(needs, state, seen)
         if cuda and gcc and (newest := newest_gcc(cuda)) and release(gcc)[:1] > (newest,):
-            yield error("gcc", f"gcc {gcc} is too new for CUDA {cuda}, which accepts up to gcc {newest}", f"Set `toolchain.gcc` to {newest}, or remove it and farm picks one.",
+            yield error(
+                "gcc",
+                f"gcc {gcc} is too new for CUDA {cuda}, which accepts up to gcc {newest}",
+                f"Set `toolchain.gcc` to {newest}, or remove it and farm picks one.",
             )
     if not seen.toolchains and not seen.host.gcc:
         cause = "it has no gcc, which a cell with neither `toolchain.cuda` nor `toolchain.gcc` may need"
@@ -126,12 +144,18 @@ def _gcc(seen: Examination) -> Iterator[Finding]:
         yield warning("gcc", cause, remedy)
 
 
-def _services(seen: Examination) -> Iterator[Finding]:
+def _services(seen: Examination) -> Iterator[Advice]:
     for key, problem in seen.unreachable.items():
-        yield error("cache", f"it cannot use the fleet's `{key}`: {problem}", "Check that the service runs, that the node can reach it, and its certificate and token.",
+        yield error(
+            "cache",
+            f"it cannot use the fleet's `{key}`: {problem}",
+            "Check that the service runs, that the node can reach it, and its certificate and token.",
         )
     if seen.cache_lacks_leases:
-        yield warning("cache", "the cache grants no leases, so nodes that miss an action together all compile it", "Use `farm cache serve` with a read-write token, or remove `cache.url` from farm.yaml.",
+        yield warning(
+            "cache",
+            "the cache grants no leases, so nodes that miss an action together all compile it",
+            "Use `farm cache serve` with a read-write token, or remove `cache.url` from farm.yaml.",
         )
 
 

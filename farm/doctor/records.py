@@ -20,7 +20,7 @@ class Severity(enum.StrEnum):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Finding:
+class Advice:
     severity: Severity
     check: str
     cause: str
@@ -29,13 +29,25 @@ class Finding:
     """Empty for the controller, or the fleet as a whole."""
 
     @staticmethod
-    def of(problem: Problem, node: str = "") -> "Finding":
-        return Finding(
+    def of(problem: Problem, node: str = "") -> "Advice":
+        return Advice(
             severity=Severity.ERROR if problem.fatal else Severity.WARNING,
             check=problem.check,
             cause=problem.cause_on(node),
             remedy=problem.error.remedy,
         )
+
+
+def error(check: str, cause: str, remedy: str = "") -> Advice:
+    return Advice(severity=Severity.ERROR, check=check, cause=cause, remedy=remedy)
+
+
+def warning(check: str, cause: str, remedy: str = "", nodes: tuple[str, ...] = ()) -> Advice:
+    return Advice(severity=Severity.WARNING, check=check, cause=cause, remedy=remedy, nodes=nodes)
+
+
+def note(check: str, cause: str, remedy: str = "") -> Advice:
+    return Advice(severity=Severity.NOTE, check=check, cause=cause, remedy=remedy)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -31,5 +31,3 @@ def read_text(path: Path) -> str:
         cause = f"this is not {encoding.removesuffix('-sig').upper()} text"
         raise Place(path, line).error(cause, "Save the file as UTF-8.") from None
     return text.replace("\r\n", "\n").replace("\r", "\n").translate(_INVISIBLE).rstrip("\x1a")
-
-

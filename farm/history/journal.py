@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import fcntl
+import itertools
 import json
 import os
 import sqlite3
@@ -14,11 +15,10 @@ from typing import IO, Any
 
 from pydantic import TypeAdapter
 
+from farm.documents.suggest import suggest
 from farm.errors import BadInput, FleetError
 from farm.history.records import CellRecord, RunRecord
 from farm.system.files import is_locked
-import itertools
-from farm.documents.suggest import suggest
 
 RUNS_SEARCHED = 100
 FORMAT = 1

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from packaging.utils import canonicalize_name
+
 from farm.config.toolchain_key import PROGRAMS, SOURCES, ToolEntry, read_programs, read_want
 from farm.config.tools import VARIABLES, ToolchainSpec, ToolSpec
 from farm.documents.suggest import suggest
@@ -16,7 +18,6 @@ from farm.matrix.expand import Values
 from farm.matrix.keys import Settings
 from farm.matrix.templates import fill, variables_in
 from farm.toolchains.parts import PARTS
-from packaging.utils import canonicalize_name
 
 Wants = Mapping[str, ToolSpec | None]
 """By tool. None: the matrix says `none`."""

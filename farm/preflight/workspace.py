@@ -3,12 +3,11 @@
 import os
 from collections.abc import Iterator
 
-from farm.agent.protocol.sources import Tree
+from farm.agent.protocol.sources import WORKSPACE_FILES, Tree
 from farm.errors import BadInput
 from farm.matrix.cell import Build, Cell
 from farm.preflight.problem import Problem
 from farm.sources.store import follow_links
-from farm.agent.protocol.sources import WORKSPACE_FILES
 
 MOST_NAMED = 5
 
@@ -19,7 +18,9 @@ def check_workspace(cell: Cell, build: Build, tree: Tree) -> Iterator[Problem]:
     folder = follow_links(tree, cell.workspace)
     parts = [] if folder == "." else folder.split("/")
     # Bazel looks in the folders above too.
-    above = ("/".join([*parts[:depth], marker]) for depth in range(len(parts) + 1) for marker in WORKSPACE_FILES)
+    above = (
+        "/".join([*parts[:depth], marker]) for depth in range(len(parts) + 1) for marker in WORKSPACE_FILES
+    )
     if any(name in tree for name in above):
         return
     others = {os.path.dirname(name) for name in tree if name.rpartition("/")[2] in WORKSPACE_FILES}

@@ -25,5 +25,3 @@ def code_spans(text: str) -> Iterator[tuple[str, bool]]:
     for index, piece in enumerate(re.split(r"`([^`\n]+)`", text)):
         if piece:
             yield piece, index % 2 == 1
-
-

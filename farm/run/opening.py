@@ -10,8 +10,7 @@ from pathlib import Path
 
 from farm.config.fleet import Fleet
 from farm.errors import BadInput, FarmError
-from farm.history.journal import Journal
-from farm.history.journal import RUNS_SEARCHED
+from farm.history.journal import RUNS_SEARCHED, Journal
 from farm.history.records import Blame, CellRecord, RunRecord, Status
 from farm.matrix.cell import Cell, Plan
 from farm.matrix.load import load_plan

@@ -1,5 +1,6 @@
 """Patches and replacements, applied on the controller: one that no longer fits stops the run at once."""
 
+import codecs
 import os
 import shutil
 import tempfile
@@ -10,7 +11,6 @@ from farm.errors import BadInput
 from farm.matrix.cell import Patch, Replacement
 from farm.sources.git import git
 from farm.sources.store import SourceStore
-import codecs
 
 
 def apply_edit(store: SourceStore, tree: Tree, edit: Patch | Replacement) -> Tree:

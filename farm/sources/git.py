@@ -29,9 +29,13 @@ def git(folder: Path | str, *arguments: str, **env: str) -> "subprocess.Complete
             capture_output=True,
         )
     except FileNotFoundError:
-        raise BadInput("git is not installed", remedy="Git sources and patches need it on this machine.") from None
+        raise BadInput(
+            "git is not installed", remedy="Git sources and patches need it on this machine."
+        ) from None
     # Text mode would turn a carriage return in a file's name into a line feed.
-    return subprocess.CompletedProcess(done.args, done.returncode, *map(os.fsdecode, (done.stdout, done.stderr)))
+    return subprocess.CompletedProcess(
+        done.args, done.returncode, *map(os.fsdecode, (done.stdout, done.stderr))
+    )
 
 
 def head_commit(folder: Path) -> str | None:

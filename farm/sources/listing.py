@@ -1,7 +1,6 @@
 """Which files of a folder are its source."""
 
 import os
-import subprocess
 from collections.abc import Collection, Iterator
 from pathlib import Path
 

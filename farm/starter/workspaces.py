@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+from farm.agent.protocol.sources import WORKSPACE_FILES
 from farm.errors import BadInput
 from farm.starter.starlark import Call, calls_in, text_of
-from farm.agent.protocol.sources import WORKSPACE_FILES
 
 LOCAL_RULES = ("local_path_override", "local_repository", "new_local_repository")
 COMPILED = (".c", ".cc", ".cpp", ".cu")

@@ -18,8 +18,8 @@ from farm.agent.bazel.salting import SILO_PROPERTY, Salting
 from farm.agent.job.folder import SPEC, StartedJob, read_job
 from farm.agent.protocol import operation
 from farm.agent.protocol.bazel import Remote, Value, parse_version
-from farm.system import files
 from farm.agent.protocol.sources import WORKSPACE_FILES
+from farm.system import files
 
 BUILDING = ("build", "test", "run", "coverage")
 WITHOUT_WORKSPACE = ("", "version", "help", "license")

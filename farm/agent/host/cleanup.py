@@ -11,9 +11,9 @@ import time
 from typing import Dict, Iterable, Iterator, List, Optional, Set, Tuple
 
 from farm.agent.bazel import servers
+from farm.agent.host import node_lock
 from farm.agent.protocol.cleanup import SWEEP, SweepRequest, Swept
 from farm.agent.protocol.operation import Call
-from farm.agent.host import node_lock
 from farm.system import files
 
 RESULTS_WAIT = 7 * 86400
@@ -138,5 +138,3 @@ def _last_used(path: str, mark: str = "") -> float:
     with contextlib.suppress(OSError):
         return os.stat(os.path.join(path, mark) if mark else path).st_mtime
     return os.lstat(path).st_mtime
-
-

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from farm.config.tools import ToolSpec
 from farm.cli.node_status import read_status
+from farm.config.tools import ToolSpec
 from farm.errors import BadInput, FarmError
 from farm.toolchains.bundles import Machine
 from farm.toolchains.sources.conda import Conda

@@ -8,7 +8,7 @@ from farm.config.tools import Toolchain, ToolchainSpec, ToolSpec
 from farm.doctor.examine import merge
 from farm.doctor.fleet_checks import check_cells, check_rewrites, check_sharing
 from farm.doctor.node_checks import check_node
-from farm.doctor.records import Disk, Examination, Finding, Host, NotInstalled, Severity
+from farm.doctor.records import Advice, Disk, Examination, Host, NotInstalled, Severity
 from farm.errors import FleetError
 from farm.matrix.cell import Cell
 from farm.nodes.facts import Facts, Gpu
@@ -123,7 +123,7 @@ def test_a_bazel_too_old_for_rewrites_is_found():
 
 
 def test_the_same_finding_on_many_nodes_is_said_once_with_errors_first():
-    warning = Finding(severity=Severity.WARNING, check="clock", cause="late")
-    error = Finding(severity=Severity.ERROR, check="disk", cause="full")
+    warning = Advice(severity=Severity.WARNING, check="clock", cause="late")
+    error = Advice(severity=Severity.ERROR, check="disk", cause="full")
     findings = [*(replace(warning, nodes=(name,)) for name in "aba"), error]
     assert merge(findings) == [error, replace(warning, nodes=("a", "b"))]

@@ -6,14 +6,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from farm.agent.protocol.cleanup import SWEEP, SweepRequest
+from farm.agent.protocol.host import SWEEP, SweepRequest
+from farm.agent.protocol.toolchains import REMOVE_UNUSED, Installed, UnusedRequest
 from farm.history.journal import Journal
 from farm.nodes.node import Node
 from farm.run.spec import FILE as SPEC_FILE
 from farm.run.spec import RunSpec
 from farm.sources.store import SourceStore
 from farm.system import files
-from farm.toolchains.store import Installed, remove_unused
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +34,7 @@ def clean_node(node: Node, older_than: float, *, dry_run: bool) -> Cleaned:
     if swept is None:
         return Cleaned(busy=True, freed={})
     # Only now, since a toolchain is spared while a Bazel server runs from it.
-    toolchains = tuple(remove_unused(node, older_than, dry_run))
+    toolchains = tuple(node.call(REMOVE_UNUSED, UnusedRequest(node.chosen_store, older_than, dry_run)))
     return Cleaned(freed=swept.freed, awaited=swept.awaited, toolchains=toolchains)
 
 

@@ -28,6 +28,13 @@ class FleetError(FarmError):
 class LoginRefused(FleetError):
     """A node answered, and would not let farm in. Asking again soon could get the controller banned."""
 
+    PAUSE = 900.0
+    """Seconds before the next try. Hosts ban an address after a few failed logins in ten minutes."""
+
 
 class NodeLost(FleetError):
     """The connection to a node broke or went silent. It says nothing about the work on the node."""
+
+
+class NodeGone(NodeLost):
+    """A node's provider has taken it back, so it cannot return."""

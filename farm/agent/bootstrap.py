@@ -1,7 +1,6 @@
 """Run as `python3 -c` on first contact: makes the node's root, and unpacks the agent from stdin into it."""
 
 import io
-import json
 import os
 import sys
 
@@ -21,19 +20,18 @@ def install(root: str, version: str, archive: bytes) -> str:
     return folder
 
 
-def main() -> None:
-    request = json.loads(os.fsdecode(sys.stdin.buffer.readline()))
+def main(root: str, version: str) -> None:
+    """Prints the root, the agent's folder and this Python, with NULs between them."""
     archive = sys.stdin.buffer.read()
-    root = os.path.abspath(os.path.expanduser(request["root"]))
+    root = os.path.abspath(os.path.expanduser(root))
     try:
         os.makedirs(root, mode=0o700, exist_ok=True)
         root = os.path.realpath(root)
-        agent = install(root, request["version"], archive)
+        agent = install(root, version, archive)
     except OSError as error:
         sys.exit(str(error))
-    hello = {"root": root, "agent": agent, "python": sys.executable}
-    sys.stdout.buffer.write(os.fsencode(json.dumps(hello, ensure_ascii=False)))
+    sys.stdout.buffer.write(os.fsencode("\0".join([root, agent, sys.executable])))
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -6,7 +6,6 @@ import sys
 from typing import Any, List
 
 from farm.agent.protocol.operation import ERROR, REPLY, SERIES, Call, ErrorReply, Operation, Refusal, dumps
-from farm.system.files import from_json
 
 
 def main(root: str, name: str, *arguments: str) -> None:
@@ -45,9 +44,9 @@ def _find(name: str) -> Any:
 
 def _serve(name: str, request: bytes, call: Call[Any]) -> None:
     try:
-        handler = _find(name)
-        operation = Operation.served.get(name)
-        reply = handler(operation.read_request(request) if operation else from_json(request), call)
+        _find(name)  # Importing its module registers it.
+        operation = Operation.served[name]
+        reply = operation.handler(operation.read_request(request), call)
     except Refusal as refusal:
         error = ErrorReply(str(refusal), refusal.remedy, refusal.bad_input)
     except OSError as failure:

@@ -7,19 +7,17 @@ import asyncio
 import base64
 import contextlib
 import hashlib
-import http.client
 import re
 import threading
 import time
-import urllib.error
-import urllib.request
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from urllib.parse import urlsplit
 
+from farm import web
 from farm.cache.action_cache import ActionCache
-from farm.cache.content import CHUNK, Content, Staging
+from farm.cache.content import Content, Staging
 from farm.cache.flights import Flights
 from farm.cache.names import Digest
 from farm.cache.refusals import Forbidden, Invalid, Missing, Refused, TimedOut, Unavailable, WrongChecksum
@@ -67,8 +65,8 @@ class WantedArchive:
     seconds: float
 
 
-class AllowedHosts(urllib.request.BaseHandler):
-    """Lets urllib reach only hosts that match `HOST` or `*.DOMAIN`, on any port unless `:PORT` follows."""
+class AllowedHosts:
+    """Admits only hosts that match `HOST` or `*.DOMAIN`, on any port unless `:PORT` follows."""
 
     def __init__(self, patterns: Iterable[str]) -> None:
         self._patterns = []
@@ -79,7 +77,7 @@ class AllowedHosts(urllib.request.BaseHandler):
             self._patterns.append((bool(match[1]), match[2].strip("[]"), match[3] and int(match[3])))
 
     def check(self, url: str) -> None:
-        # Nothing unusual may stand before the path, so that we and urllib agree on which host is meant.
+        # Nothing unusual may stand before the path, so that we and urllib3 agree on which host is meant.
         if not re.match(r"https?://[A-Za-z0-9_.:\[\]-]+(?:[/?#]|\Z)", url):
             raise Forbidden("the cache downloads only http and https URLs with no user name in them")
         parts = urlsplit(url)
@@ -88,10 +86,6 @@ class AllowedHosts(urllib.request.BaseHandler):
             if (host.endswith(f".{name}") if is_domain else host == name) and only_port in (None, port):
                 return
         raise Forbidden(f"the cache may not download from {parts.netloc}; --allow-download-host permits it")
-
-    def default_open(self, request: urllib.request.Request) -> None:
-        """urllib calls this before it sends any request, the ones that redirects make included."""
-        self.check(request.full_url)
 
 
 @dataclass
@@ -157,30 +151,25 @@ def _download(
     """Blocks. `deadline` is on the monotonic clock."""
     shown = re.sub(r"(?<=//)[^/]*@|[?#].*", "", url)[:300]  # Without the parts that carry secrets.
     hasher = hashlib.new(checksum.algorithm if checksum else "sha256")
+    patience = min(_SILENCE_SECONDS, max(deadline - time.monotonic(), 0.01))
     try:
-        allowed.check(url)
-        request = urllib.request.Request(url, headers={"User-Agent": "farm-cache"})
-        for name, value in headers.items():
-            request.add_unredirected_header(name, value)
-        patience = min(_SILENCE_SECONDS, max(deadline - time.monotonic(), 0.01))
-        with urllib.request.build_opener(allowed).open(request, timeout=patience) as response:
-            while data := response.read1(CHUNK):
+        with web.opened(url, headers, patience, allowed.check) as body:
+            for data in body.blocks:
                 if time.monotonic() > deadline or cancelled.is_set():
-                    raise TimeoutError
+                    raise TimedOut(f"{shown}: the download took too long")
                 staging.write(data)
                 hasher.update(data)
-            if response.length:
-                raise Unavailable(f"{shown}: the connection closed early")
-    except urllib.error.HTTPError as error:
-        error.close()
-        kind = {401: Forbidden, 403: Forbidden, 404: Missing, 410: Missing}.get(error.code, Unavailable)
-        raise kind(f"{shown}: HTTP {error.code}") from error
-    except TimeoutError as error:
+    except web.ServerSilent as error:
         raise TimedOut(f"{shown}: the download took too long") from error
-    except (ValueError, http.client.InvalidURL) as error:
+    except web.MalformedUrl as error:
         raise Invalid(f"{shown}: the URL or one of its headers is malformed") from error
-    except (OSError, http.client.HTTPException) as error:
-        raise Unavailable(f"{shown}: {getattr(error, 'reason', error)}") from error
+    except web.DownloadFailed as error:
+        kind = {401: Forbidden, 403: Forbidden, 404: Missing, 410: Missing}.get(
+            error.status or 0, Unavailable
+        )
+        raise kind(f"{shown}: {f'HTTP {error.status}' if error.status else error.cause}") from error
+    except OSError as error:
+        raise Unavailable(f"{shown}: {error.strerror}") from error
     if checksum and hasher.digest() != checksum.value:
         found = Checksum(checksum.algorithm, hasher.digest())
         raise WrongChecksum(f"{shown}: its checksum is {found}, not {checksum}")

@@ -1,28 +1,43 @@
 """`farm nodes`"""
 
-import json
 import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from typing import NamedTuple
 
 import click
 
-from farm.agent.call import Json
-from farm.cli.node_status import NodeStatus, read_status
+from farm.agent.protocol.host import Facts
+from farm.agent.protocol.jobs import LIST_JOBS, RunningJob
+from farm.agent.protocol.operation import plain
+from farm.agent.protocol.toolchains import LIST_INSTALLED, Installed
 from farm.cli.options import complete_nodes, fleet_option, json_option
+from farm.cli.output import echo_json
 from farm.config.fleet import Fleet, NodeSpec
+from farm.config.tools import VARIABLES
 from farm.errors import FarmError
 from farm.nodes.each import on_each_node
-from farm.nodes.facts import Facts
+from farm.nodes.facts import measure_facts
 from farm.nodes.merging import group
+from farm.nodes.node import Node
+from farm.nodes.providers.provider import on_demand
 from farm.nodes.selection import fold_names, select_nodes
 from farm.toolchains.compatibility import release
-from farm.toolchains.store import Installed
 from farm.units import format_size
 
 NARROWEST_TABLE = 100
 """Columns of a terminal. In fewer, each node gets a paragraph."""
+TOOLS = frozenset({"bazel", *VARIABLES})
+"""The store also holds what farm makes from these, such as virtual environments."""
+
+
+class NodeStatus(NamedTuple):
+    """What a node has, and what it is working on."""
+
+    facts: Facts
+    jobs: int
+    toolchains: Sequence[Installed]
+    work: Sequence[RunningJob]
 
 
 @click.command()
@@ -39,23 +54,29 @@ def command(fleet: Fleet, nodes: Sequence[str], labels: Sequence[str], as_json: 
       farm nodes 'node[1-4]' --json
     """
     specs = select_nodes(fleet, ",".join(nodes) or None, labels)
-    statuses = on_each_node(specs, fleet, read_status)
+    statuses = on_each_node(specs, fleet, _read_status)
     if as_json:
-        click.echo(json.dumps({"nodes": [_record(spec, statuses[spec.name]) for spec in specs]}, indent=2))
+        echo_json({"nodes": [_record(spec, statuses[spec.name]) for spec in specs]})
         return
     _print({spec.name: _describe(spec, statuses[spec.name]) for spec in specs})
     errors = [(name, (it.cause, it.remedy)) for name, it in statuses.items() if isinstance(it, FarmError)]
     for names, (cause, remedy) in group(errors):
         click.echo(f"{fold_names(names)}: {cause}\n  {remedy}".rstrip(), err=True)
-    if fleet.slurm:
-        click.echo("Slurm's nodes exist only during a run, and are not shown.", err=True)
+    if on_demand(fleet):
+        click.echo("The nodes that exist only during a run, such as Slurm's, are not shown.", err=True)
 
 
-def _record(spec: NodeSpec, status: NodeStatus | FarmError) -> Json:
+def _read_status(node: Node) -> NodeStatus:
+    facts = measure_facts(node)
+    tools = [tool for tool in node.call(LIST_INSTALLED, node.chosen_store) if tool.name in TOOLS]
+    return NodeStatus(facts, node.spec.jobs or facts.default_jobs, tools, node.call(LIST_JOBS, None))
+
+
+def _record(spec: NodeSpec, status: NodeStatus | FarmError) -> dict[str, object]:
     record = {"name": spec.name, "labels": sorted(spec.labels), "reachable": isinstance(status, NodeStatus)}
     if isinstance(status, FarmError):
         return {**record, "cause": status.cause, "remedy": status.remedy}
-    details = {**asdict(status), "work": [job._asdict() for job in status.work]}
+    details = plain(status)
     return {**record, **details.pop("facts"), **details}
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import click
 
+from farm.agent.protocol.host import Facts
 from farm.cli.options import complete_nodes, fleet_option
 from farm.config.fleet import Fleet, NodeSpec
 from farm.config.tools import Toolchain
@@ -20,9 +21,10 @@ from farm.home import farm_home
 from farm.matrix.cell import Cell, GitSource
 from farm.matrix.load import load_plan
 from farm.nodes.each import on_each_node
-from farm.nodes.facts import Facts, measure_facts
+from farm.nodes.facts import measure_facts
 from farm.nodes.merging import group
 from farm.nodes.node import Node
+from farm.nodes.providers.provider import on_demand
 from farm.nodes.selection import fold_names, select_nodes
 from farm.preflight.checks import Preflight
 from farm.preflight.problem import Problem
@@ -145,7 +147,7 @@ def _preview(matrix: Path | None, fleet: Fleet, specs: Sequence[NodeSpec], refre
     with rehearse(cells, fleet, farm_home(), refresh=refresh) as rehearsal:
         outcomes = on_each_node(specs, fleet, preview)
     problems = list(rehearsal.problems)
-    if len(answered) == len(fleet.nodes) and not fleet.slurm:
+    if len(answered) == len(fleet.nodes) and not on_demand(fleet):
         problems += unplaceable([cell for cell in cells or () if cell.gpu], answered)
     return _report(outcomes, problems)
 

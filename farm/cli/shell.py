@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import re
 import sys
 from collections.abc import Sequence
 
@@ -13,7 +12,7 @@ from farm.config.fleet import Fleet, NodeSpec
 from farm.errors import BadInput
 from farm.home import farm_home
 from farm.nodes.node import Node
-from farm.nodes.providers.slurm import allocation
+from farm.nodes.providers.provider import node_on_demand
 from farm.nodes.selection import fold_names, select_nodes
 from farm.nodes.shell import attach
 
@@ -50,8 +49,8 @@ def _enter_cell(spec: NodeSpec, fleet: Fleet, cell: str, argv: Sequence[str]) ->
 
 def _find(fleet: Fleet, name: str) -> NodeSpec:
     is_listed = any(node.name == name for node in fleet.nodes)
-    if fleet.slurm and not is_listed and (job := re.fullmatch(r"slurm-(\d+)", name)):
-        return allocation(fleet.slurm, job[1])
+    if not is_listed and (spec := node_on_demand(fleet, name)):
+        return spec
     specs = select_nodes(fleet, name)
     if len(specs) > 1:
         names = fold_names([spec.name for spec in specs])

@@ -27,6 +27,15 @@ class NodeSpec:
     slurm_job: str | None = None
     """The allocation that this node is. `local` and `host` then say where Slurm's commands run."""
 
+    @property
+    def is_this_machine(self) -> bool:
+        return self.local and not self.slurm_job
+
+    @property
+    def is_open_to_others(self) -> bool:
+        """Whether other people may build there at the same time. A cluster keeps them apart by itself."""
+        return not self.local and not self.slurm_job
+
 
 @dataclass(frozen=True, kw_only=True)
 class Endpoint:

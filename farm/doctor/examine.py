@@ -8,15 +8,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from farm.agent.protocol.bazel import PROBE_CACHE, CacheProbe
+from farm.agent.protocol.host import EXAMINE_HOST
+from farm.agent.protocol.toolchains import LIST_INSTALLED
 from farm.archives.rewrites import downloader_config
 from farm.config.fleet import CacheSpec, Endpoint, Fleet, NodeSpec
 from farm.doctor.fleet_checks import check_cells, check_rewrites, check_sharing
 from farm.doctor.node_checks import check_node, low_disk
 from farm.doctor.records import (
     Advice,
-    Disk,
     Examination,
-    Host,
     NotInstalled,
     Readiness,
     Severity,
@@ -31,11 +31,11 @@ from farm.matrix.load import load_plan
 from farm.nodes.each import on_each_node
 from farm.nodes.facts import measure_facts
 from farm.nodes.node import Node
+from farm.nodes.providers.provider import on_demand
 from farm.run.cache_link import OwnCache, remote_of
 from farm.run.opening import fleet_caps
 from farm.toolchains.lookup import Forecast, Goal
 from farm.toolchains.provision import Provisioner
-from farm.toolchains.store import chosen_store, installed
 
 
 def examine_fleet(fleet: Fleet, specs: Sequence[NodeSpec], home: Path, matrix: Path | None) -> list[Advice]:
@@ -85,7 +85,7 @@ def _trial_cache(fleet: Fleet, specs: Sequence[NodeSpec]) -> Iterator[OwnCache |
 
 def _check_plan(plan: Plan, fleet: Fleet, examined: Sequence[Examination]) -> Iterator[Advice]:
     yield from (warning("matrix", text) for text in plan.warnings)
-    if examined and not fleet.slurm:
+    if examined and not on_demand(fleet):
         yield from check_cells(plan.cells, examined)
     if fleet.mirrors.rewrites:
         yield from check_rewrites(plan.cells)
@@ -105,8 +105,8 @@ def _check_controller(fleet: Fleet, home: Path) -> Iterator[Advice]:
         yield replace(_from_error("mirror", failure), cause=str(failure))
     if fleet.cache.s3:
         yield from _check_bucket(fleet.cache.s3)
-    if fleet.slurm:
-        cause = "Slurm's nodes exist only during a run, so they were not examined"
+    if on_demand(fleet):
+        cause = "the nodes that exist only during a run, such as Slurm's, were not examined"
         yield note("node", cause)
 
 
@@ -130,7 +130,7 @@ def _from_error(check: str, failure: FarmError) -> Advice:
 def _examine_node(node: Node, fleet: Fleet, rehearsal: Rehearsal, embedded: OwnCache | None) -> Examination:
     """Gathers what the checks judge. It installs no tool."""
     facts = measure_facts(node)
-    host = node.call_untyped("host.checkup.measure", {"store": chosen_store(node)})
+    host = node.call(EXAMINE_HOST, node.chosen_store)
     forecasts, problems = rehearsal.on(node, facts)
     provisioner = Provisioner(fleet)
     probes = {key: node.call(PROBE_CACHE, remote_of(endpoint)) for key, endpoint in _services(fleet).items()}
@@ -139,8 +139,10 @@ def _examine_node(node: Node, fleet: Fleet, rehearsal: Rehearsal, embedded: OwnC
     return Examination(
         spec=node.spec,
         facts=facts,
-        host=Host(**{**host, "root": Disk(**host["root"]), "store": Disk(**host["store"])}),
-        installed_cuda=tuple(tool.version for tool in installed(node) if tool.name == "cuda"),
+        host=host,
+        installed_cuda=tuple(
+            it.version for it in node.call(LIST_INSTALLED, node.chosen_store) if it.name == "cuda"
+        ),
         toolchains={goal.needs: _readiness(provisioner, node, goal, it) for goal, it in forecasts.items()},
         problems=problems,
         unreachable={key: probe.problem for key, probe in probes.items() if probe.problem},

@@ -8,6 +8,7 @@ from farm.config.tools import Toolchain, ToolchainSpec
 from farm.doctor.records import Advice, Examination, note, warning
 from farm.doctor.rehearsal import unplaceable
 from farm.matrix.cell import Cell
+from farm.nodes.facts import can_run
 from farm.nodes.selection import fold_names
 from farm.toolchains.compatibility import release
 
@@ -38,7 +39,7 @@ def check_cells(cells: Sequence[Cell], fleet: Sequence[Examination]) -> Iterator
     yield from map(Advice.of, unplaceable(cells, [(seen.spec, seen.facts) for seen in fleet]))
     for cell in cells:
         caps = cell.values.get("compute_cap")
-        if caps and gpus and not any(gpu.can_run(caps.split(",")) for gpu in gpus):
+        if caps and gpus and not any(can_run(gpu, caps.split(",")) for gpu in gpus):
             cause = f"no GPU of the fleet runs compute cap {caps}, so those cells can be built but not tried"
             yield note("matrix", cause)
 

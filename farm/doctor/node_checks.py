@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from farm.agent.protocol.host import MEMORY_PER_JOB
 from farm.config.tools import Toolchain, ToolchainSpec, ToolSpec
 from farm.doctor.records import Advice, Examination, NotInstalled, Readiness, Severity, error, note, warning
 from farm.errors import FarmError
-from farm.nodes.facts import MEMORY_PER_JOB
 from farm.toolchains.compatibility import newest_gcc, oldest_driver, release
 from farm.units import format_duration, format_size
 

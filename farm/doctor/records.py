@@ -4,10 +4,10 @@ import enum
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from farm.agent.protocol.host import Facts, Host
 from farm.config.fleet import NodeSpec
 from farm.config.tools import Toolchain, ToolchainSpec
 from farm.errors import FarmError
-from farm.nodes.facts import Facts
 from farm.preflight.problem import Problem
 
 
@@ -48,25 +48,6 @@ def warning(check: str, cause: str, remedy: str = "", nodes: tuple[str, ...] = (
 
 def note(check: str, cause: str, remedy: str = "") -> Advice:
     return Advice(severity=Severity.NOTE, check=check, cause=cause, remedy=remedy)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Disk:
-    path: str
-    kind: str
-    free: int
-    free_inodes: int | None
-    runs_programs: bool
-
-
-@dataclass(frozen=True, kw_only=True)
-class Host:
-    root: Disk
-    store: Disk
-    open_files: int | None
-    gcc: str | None
-    libc: str
-    python: str
 
 
 @dataclass(frozen=True, kw_only=True)

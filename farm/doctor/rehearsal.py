@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from farm.agent.protocol.host import Facts
 from farm.config.fleet import Fleet, NodeSpec
 from farm.errors import BadInput, FarmError, FleetError
 from farm.matrix.cell import Cell
-from farm.nodes.facts import Facts
 from farm.nodes.node import Node
+from farm.nodes.providers.provider import on_demand
 from farm.preflight.checks import Preflight
 from farm.preflight.problem import Problem
 from farm.preflight.subjects import Subject, Subjects
@@ -72,8 +73,8 @@ def rehearse(
         preflight, reader = Preflight(fleet.mirrors, Provisioner(fleet, refresh=refresh)), Subjects(sources)
         subjects = [reader.of(cell, snapshots[cell.id].tree) for cell in cells or () if cell.id in snapshots]
         problems += (problem for subject in subjects for problem in subject.problems)
-        if fleet.slurm:
-            goals = dict.fromkeys(it.goal for it in subjects if it.cell.labels <= fleet.slurm.labels)
+        kinds = set(on_demand(fleet))
+        if goals := dict.fromkeys(it.goal for it in subjects for labels in kinds if it.cell.labels <= labels):
             problems += _ask_sources(preflight, list(goals), fleet)
         yield Rehearsal(
             preflight=preflight, subjects=None if cells is None else subjects, problems=problems, fleet=fleet
@@ -81,10 +82,10 @@ def rehearse(
 
 
 def _ask_sources(preflight: Preflight, goals: Sequence[Goal], fleet: Fleet) -> list[Problem]:
-    """Slurm's nodes exist only during a run, so this machine stands in for them before the sources."""
+    """This machine stands in, before the sources, for the nodes that exist only during a run."""
     found: list[Problem] = []
     with tempfile.TemporaryDirectory(prefix="farm-rehearsal-") as root:
-        spec = NodeSpec(name="slurm", local=True, root=root, toolchains=f"{root}/toolchains")
+        spec = NodeSpec(name="controller", local=True, root=root, toolchains=f"{root}/toolchains")
         with contextlib.closing(Node.open(spec, fleet)) as node:
             preflight.check_goals(node, goals, found.append)
     return [problem for problem in found if isinstance(problem.error, BadInput)]

@@ -2,13 +2,14 @@
 
 import contextlib
 import queue
-import threading
 from collections.abc import Generator, Sequence
+from concurrent.futures import wait
 from dataclasses import dataclass
 
 from farm.config.fleet import Fleet, NodeSpec
 from farm.errors import FarmError, FleetError
 from farm.nodes.transports.transport import Process, connect
+from farm.system.threads import fan_out
 
 LONGEST_LINE = 1 << 20
 """A longer one is split."""
@@ -29,20 +30,17 @@ def broadcast(
 ) -> Generator[Report | None, None, None]:
     """Reports as they come, and None at each quiet moment. Closing the generator ends the commands."""
     reports: queue.Queue[Report] = queue.Queue(maxsize=256)
-    waiting = list(reversed(specs))
     running: set[Process] = set()
 
-    def work() -> None:
-        with contextlib.suppress(IndexError):
-            while spec := waiting.pop():
-                outcome: int | FarmError
-                try:
-                    outcome = run(spec)
-                except FarmError as error:
-                    outcome = error
-                except (OSError, ValueError) as error:
-                    outcome = FleetError(str(error), remedy="A lower --parallel needs fewer open files.")
-                reports.put(Report(node=spec.name, outcome=outcome))
+    def work(spec: NodeSpec) -> None:
+        outcome: int | FarmError
+        try:
+            outcome = run(spec)
+        except FarmError as error:
+            outcome = error
+        except (OSError, ValueError) as error:
+            outcome = FleetError(str(error), remedy="A lower --parallel needs fewer open files.")
+        reports.put(Report(node=spec.name, outcome=outcome))
 
     def run(spec: NodeSpec) -> int:
         merged = ["sh", "-c", 'exec "$@" 2>&1', "sh", *argv]
@@ -62,8 +60,7 @@ def broadcast(
         reports.put(Report(node=spec.name, lines=stderr.splitlines()))
         return status if status >= 0 else 128 - status
 
-    for _ in range(min(at_once, len(specs))):
-        threading.Thread(target=work, daemon=True).start()
+    futures = fan_out(work, specs, at_once)
     unfinished = len(specs)
     try:
         while unfinished:
@@ -75,12 +72,9 @@ def broadcast(
                 unfinished -= report.outcome is not None
                 yield report
     finally:
-        waiting.clear()
-        closers = [threading.Thread(target=process.close, daemon=True) for process in running.copy()]
-        for closer in closers:
-            closer.start()
-        for closer in closers:
-            closer.join()
+        for future in futures:
+            future.cancel()
+        wait(fan_out(lambda process: process.close(), running.copy(), at_once))
 
 
 def _lines(process: Process) -> Generator[list[bytes], None, None]:

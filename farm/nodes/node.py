@@ -4,15 +4,15 @@ import contextlib
 import functools
 import hashlib
 import io
+import itertools
+import os
 import sys
 import threading
 import time
 import zipfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
 
-from farm.agent.call import Json
 from farm.agent.protocol.operation import (
     DATA,
     EVENT,
@@ -30,7 +30,6 @@ from farm.config.fleet import Fleet, NodeSpec
 from farm.errors import BadInput, FleetError, NodeLost
 from farm.home import farm_home
 from farm.nodes.transports.transport import Connection, Process, connect
-from farm.system.files import from_json
 from farm.system.streams import read_frames
 
 AGENT = Path(__file__).parent.parent / "agent"
@@ -40,16 +39,15 @@ ENTRY_POINT = "import sys\nfrom farm.agent.serve import main\nmain(*sys.argv[1:]
 
 
 class Node:
+    """Calls the agent's operations on one machine. Safe to share between threads."""
+
     def __init__(self, spec: NodeSpec, connection: Connection) -> None:
         self.spec = spec
         self.name = spec.name
         self.connection = connection
         self._idle: tuple[Process | None, float] = (None, 0)
         self._lock = threading.Lock()
-        hello = self._install_agent()
-        self.root: str = hello["root"]
-        self.python: str = hello["python"]
-        self._agent: str = hello["agent"]
+        self.root, self._agent, self.python = self._install_agent()
 
     @classmethod
     def open(cls, spec: NodeSpec, fleet: Fleet) -> "Node":
@@ -59,6 +57,14 @@ class Node:
         except BaseException:
             connection.close()
             raise
+
+    @property
+    def chosen_store(self) -> str | None:
+        """The toolchain store that the user named. Without one, the node picks its default."""
+        if self.spec.toolchains or not self.spec.local:
+            return self.spec.toolchains
+        chosen = os.environ.get("FARM_TOOLCHAINS")
+        return os.path.abspath(os.path.expanduser(chosen)) if chosen else None
 
     def close(self) -> None:
         if idle := self._take_idle():
@@ -81,7 +87,7 @@ class Node:
         """Runs an operation on the node. The request travels on stdin, so it may hold secrets."""
         if upload is not None:
             with contextlib.closing(self.connection.start(self.argv(operation.name))) as process:
-                _send(process, request, upload)
+                _send(process, itertools.chain([dumps(request) + b"\n"], upload))
                 return self._answer(process, operation, on_event, on_data)
         process = self._take_idle() or self.connection.start(self.argv(SERIES))
         with contextlib.ExitStack() as on_failure:
@@ -93,9 +99,6 @@ class Node:
         if surplus := self._take_idle(leaving=process):
             _dismiss(surplus)
         return reply
-
-    def call_untyped(self, operation: str, request: Json, **more: Any) -> Json:
-        return self.call(Operation[Json, Json, Json](operation), request, **more)
 
     def _take_idle(self, leaving: Process | None = None) -> Process | None:
         """One that has waited long is not used, since its connection may have broken meanwhile."""
@@ -131,14 +134,15 @@ class Node:
         )
         raise NodeLost(cause.strip(), place=self.name, remedy="`farm doctor` checks the node.")
 
-    def _install_agent(self) -> Json:
-        here = self.spec.local and not self.spec.slurm_job
+    def _install_agent(self) -> list[str]:
+        here = self.spec.is_this_machine
         # Named after the node, since a cluster's nodes often share one home folder.
         root = self.spec.root or f"{farm_home() if here else REMOTE_ROOT}/nodes/{self.name}"
         archive = _agent_archive()
         argv = [sys.executable if here else "python3", "-I", "-S", "-c", (AGENT / "bootstrap.py").read_text()]
-        with contextlib.closing(self.connection.start(argv)) as process:
-            _send(process, {"root": root, "version": hashlib.sha256(archive).hexdigest()[:16]}, [archive])
+        version = hashlib.sha256(archive).hexdigest()[:16]
+        with contextlib.closing(self.connection.start([*argv, root, version])) as process:
+            _send(process, [archive])
             output = b"".join(iter(lambda: process.read(4096), b""))
             status, stderr = process.wait()
         if status != 0:
@@ -147,8 +151,7 @@ class Node:
                 place=self.name,
                 remedy=f"A node needs python3, 3.6 or later, on its PATH, and a writable `root` ({root}).",
             )
-        hello: Json = from_json(output)
-        return hello
+        return os.fsdecode(output).split("\0")
 
 
 def _dismiss(idle: Process) -> None:
@@ -156,9 +159,8 @@ def _dismiss(idle: Process) -> None:
     idle.close()
 
 
-def _send(process: Process, request: object, upload: Iterable[bytes]) -> None:
+def _send(process: Process, upload: Iterable[bytes]) -> None:
     with contextlib.suppress(BrokenPipeError):  # The agent refused early, and its answer says why.
-        process.write(dumps(request) + b"\n")
         for block in upload:
             process.write(block)
         process.close_input()

@@ -5,28 +5,24 @@ import os
 import shlex
 import signal
 import subprocess
-import threading
 from collections.abc import Sequence
 
 from farm.config.fleet import Fleet, NodeSpec
 from farm.errors import NodeLost
 from farm.nodes.transports.quoting import through_login_shell
-from farm.nodes.transports.slurm import srun
 from farm.nodes.transports.ssh.settings import LIVENESS, SSH_FAILED, ssh_command
-from farm.nodes.transports.transport import Process, connect
-
-LOGIN_SHELL = ("sh", "-c", 'exec "${SHELL:-sh}" -l')
+from farm.nodes.transports.transport import LOGIN_SHELL, Process, connect, in_foreground
+from farm.system.threads import in_background
 
 
 def attach(spec: NodeSpec, fleet: Fleet, argv: Sequence[str]) -> int:
     """Runs `argv`, or a shell if it is empty, and returns its exit status."""
     on_terminal = os.isatty(0) and os.isatty(1)
-    if spec.slurm_job:
-        argv = srun(spec.slurm_job, argv or LOGIN_SHELL, *(["--pty"] if on_terminal else []))
+    argv = in_foreground(spec, argv, terminal=on_terminal)
     if spec.local:
         # Through sh, for the usual message and status when there is no such command.
         shell = [os.environ.get("SHELL") or "sh"]
-        return _in_foreground(["sh", "-c", 'exec "$@"', "farm", *(argv or shell)])
+        return _run_attached(["sh", "-c", 'exec "$@"', "farm", *(argv or shell)])
     if on_terminal:
         return _on_terminal(spec, fleet, argv)
     return _on_pipes(spec, fleet, argv or LOGIN_SHELL)
@@ -39,7 +35,7 @@ def _on_terminal(spec: NodeSpec, fleet: Fleet, argv: Sequence[str]) -> int:
         ssh.append(through_login_shell(f"trap : INT; (exec {shlex.join(argv)}); exit $?"))
     else:
         ssh = ssh_command(spec, fleet.ssh_config, "-t", *LIVENESS)
-    status = _in_foreground(ssh)
+    status = _run_attached(ssh)
     if status == SSH_FAILED:  # It may as well be the command's own status. If it is not, this says why.
         with contextlib.closing(connect(spec, fleet)) as connection:
             connection.start(["true"]).close()
@@ -52,7 +48,7 @@ def _on_pipes(spec: NodeSpec, fleet: Fleet, argv: Sequence[str]) -> int:
     with contextlib.closing(SshConnection(spec, fleet.ssh_config)) as connection:
         process = connection.start(argv, on_stderr=lambda block: _write(2, block))
         with contextlib.closing(process):
-            threading.Thread(target=_feed, args=(process,), daemon=True).start()
+            in_background(_feed, process)
             while block := process.read(1 << 20):
                 if not _write(1, block):
                     return 128 + signal.SIGPIPE
@@ -76,7 +72,7 @@ def _write(descriptor: int, block: bytes) -> bool:
     return True
 
 
-def _in_foreground(argv: Sequence[str]) -> int:
+def _run_attached(argv: Sequence[str]) -> int:
     with subprocess.Popen(argv) as child:
         # The terminal sends Ctrl-C to the child too, and what it means is for the child to say.
         before = {

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from farm.agent.protocol.host import MEASURE_STORE
 from farm.config.fleet import Mirrors
 from farm.config.tools import Toolchain
 from farm.errors import BadInput, FarmError, FleetError, NodeLost
@@ -14,11 +15,10 @@ from farm.preflight import programs
 from farm.preflight.problem import Problem
 from farm.preflight.room import Room
 from farm.preflight.subjects import Subject
+from farm.system.threads import together
 from farm.toolchains.bundles import Archive
 from farm.toolchains.lookup import Forecast, Goal, Lookup
 from farm.toolchains.provision import Provisioner
-from farm.toolchains.store import chosen_store
-from farm.toolchains.together import together
 
 Report = Callable[[Problem], None]
 """Called from any thread as soon as a problem is known, so that a slow source holds up no other news."""
@@ -89,8 +89,8 @@ class Preflight:
         """Each disk, with what it would have to take."""
         if not archives:
             return
-        store = node.call_untyped("host.checkup.store_disk", {"store": chosen_store(node)})
-        yield Room(path=store["path"], free=store["free"], unpacks=True), list(archives)
+        store = node.call(MEASURE_STORE, node.chosen_store)
+        yield Room(path=store.path, free=store.free, unpacks=True), list(archives)
         folder = self._downloads.folder
         free = shutil.disk_usage(next(filter(Path.exists, [folder, *folder.parents]))).free
         to_fetch = [archive for archive in archives if not self._downloads.path(archive).exists()]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 
+from farm.agent.protocol.host import FIND_ABSENT, ProgramQuery
 from farm.config.tools import Toolchain
 from farm.errors import BadInput
 from farm.matrix.cell import Build, Cell
@@ -63,12 +64,10 @@ def absent(node: Node, names: Collection[str], toolchain: Toolchain | None = Non
     """Without a toolchain, only the system's folders are searched."""
     if not names:
         return set()
-    path = toolchain and list(toolchain.path)
-    if path and toolchain and (python := toolchain.variables.get("python.bin")):
+    path = list(toolchain.path) if toolchain else []
+    if toolchain and (python := toolchain.variables.get("python.bin")):
         path.insert(0, python.rpartition("/")[0])
-    return set(
-        node.call_untyped("host.checkup.absent_programs", {"names": sorted(names), "path": path})["absent"]
-    )
+    return set(node.call(FIND_ABSENT, ProgramQuery(sorted(names), path)))
 
 
 def judge_installed(cell: Cell, missing: Sequence[Use]) -> Iterator[Problem]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from farm.agent.protocol.bazel import PROBE_CACHE, Remote
 from farm.cache.embedded.control import EmbeddedCache
-from farm.config.fleet import Endpoint, Fleet, NodeSpec
+from farm.config.fleet import Endpoint, Fleet
 from farm.errors import FleetError
 from farm.nodes.node import Node
 from farm.nodes.tunnel.tunnels import Tunnels
@@ -74,7 +74,6 @@ class OwnCache(CacheLink):
         )
         self._tunnels = Tunnels(state, fleet, self._cache.port)
         self._ready = threading.Event()
-        self._tunnelled: dict[str, NodeSpec] = {}
 
     def start(self) -> None:
         self._cache.start()
@@ -85,12 +84,7 @@ class OwnCache(CacheLink):
 
     def revive(self) -> None:
         self._cache.start()
-        # Any one tunnel will do: opening it restarts their keeper, which restores the others.
-        for spec in list(self._tunnelled.values())[:1]:
-            try:
-                self._tunnels.open(spec)
-            except FleetError:
-                self._tunnelled[spec.name] = self._tunnelled.pop(spec.name)
+        self._tunnels.revive()
 
     def leave(self) -> None:
         self._tunnels.stop()
@@ -104,7 +98,6 @@ class OwnCache(CacheLink):
     def reach(self, node: Node) -> Remote:
         self._ready.wait()
         port = self._tunnels.open(node.spec)
-        self._tunnelled[node.name] = node.spec
         return Remote(
             url=f"grpc://127.0.0.1:{port}",
             headers={"authorization": f"Bearer {self._cache.token}"},

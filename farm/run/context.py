@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from farm.agent.protocol.host import Facts
 from farm.config.fleet import Fleet
 from farm.history.journal import Journal
-from farm.nodes.facts import Facts
 from farm.nodes.node import Node
 from farm.run.cache_link import CacheLink
 from farm.run.prepare import JobPreparer

@@ -119,8 +119,7 @@ class PreparedJob:
 
 
 def lock_name(node: Node) -> LockName:
-    """Slurm keeps people apart by itself, and local nodes are told apart by their roots alone."""
-    return LockName(node.name, shared=not node.spec.local and not node.spec.slurm_job)
+    return LockName(node.name, shared=node.spec.is_open_to_others)
 
 
 def asked_jobs(flags: Sequence[str]) -> int | None:

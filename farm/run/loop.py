@@ -14,7 +14,7 @@ from farm.config.fleet import Fleet
 from farm.errors import FarmError, FleetError
 from farm.history.journal import Journal
 from farm.history.records import CellRecord
-from farm.nodes.providers.provider import Provider, Supply, most_nodes
+from farm.nodes.providers.provider import Provider, Supply, on_demand
 from farm.run.attempt import AttemptRunner
 from farm.run.cache_link import CacheLink
 from farm.run.context import RunContext
@@ -24,6 +24,7 @@ from farm.run.scheduler import messages as m
 from farm.run.scheduler.placement import Experience
 from farm.run.scheduler.scheduler import RunView, Scheduler
 from farm.run.worker import Worker
+from farm.system.threads import in_background
 
 CANCEL_FILE = "cancel"
 """In a run's folder: how `farm cancel` reaches the controller."""
@@ -60,7 +61,7 @@ class RunLoop:
         providers: Sequence[Provider],
         audience: Audience,
     ) -> None:
-        record, nodes = run.record, most_nodes(fleet)
+        record, nodes = run.record, len(fleet.nodes) + len(on_demand(fleet))
         experience = Experience.from_runs(journal.runs(record.matrix, before=record.started))
         job_ids = (f"{record.id}-{secrets.token_hex(4)}" for _ in itertools.count())
         self.scheduler = Scheduler(record, run.cells, experience, job_ids, fail_fast=run.spec.fail_fast)
@@ -92,8 +93,7 @@ class RunLoop:
 
     def build(self) -> None:
         """Returns when every cell is settled."""
-        upkeep = threading.Thread(target=self._keep_up, daemon=True)
-        upkeep.start()
+        upkeep = in_background(self._keep_up)
         next_tick = time.monotonic()
         while not self.scheduler.is_settled:
             if time.monotonic() >= next_tick:

@@ -16,7 +16,7 @@ from farm.matrix.cell import Cell, Plan
 from farm.matrix.load import load_plan
 from farm.nodes.each import on_each_node
 from farm.nodes.facts import measure_facts
-from farm.nodes.providers.provider import offered_labels
+from farm.nodes.providers.provider import on_demand
 from farm.run.results import SUMMARY, make_out_folder
 from farm.run.spec import RunSpec
 from farm.sources.snapshot import snapshot_cells
@@ -155,7 +155,7 @@ def own_folders(fleet: Fleet, home: Path) -> list[Path]:
 
 
 def check_labels(cells: Sequence[Cell], fleet: Fleet) -> None:
-    offered = offered_labels(fleet)
+    offered = {*(node.labels for node in fleet.nodes), *on_demand(fleet)}
     for cell in cells:
         if not any(cell.labels <= labels for labels in offered):
             cause = f"no node has the labels {', '.join(sorted(cell.labels))}"

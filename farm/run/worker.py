@@ -19,8 +19,6 @@ from farm.run.job import lock_name
 from farm.run.scheduler import messages as m
 
 RETRY_INTERVAL = 5.0
-REFUSED_INTERVAL = 900.0
-"""Hosts ban an address after a few failed logins in ten minutes."""
 BUSY_INTERVAL = 2.0
 
 
@@ -58,7 +56,7 @@ class Worker(threading.Thread):
                 error = FleetError(traceback.format_exc(), remedy="This is a bug in farm. Please report it.")
             is_refused = isinstance(error, LoginRefused)
             self._report(m.NodeUnreachable(self.name, error.cause, error.remedy, may_return=not is_refused))
-            if self._dismissed.wait(REFUSED_INTERVAL if is_refused else RETRY_INTERVAL):
+            if self._dismissed.wait(LoginRefused.PAUSE if is_refused else RETRY_INTERVAL):
                 return
 
     def _serve(self) -> None:

@@ -7,6 +7,8 @@ import struct
 import threading
 from typing import Callable, Dict, Iterator, Tuple
 
+from farm.system.threads import in_background
+
 FRAME_HEADER = struct.Struct(">cI")
 """A frame's kind and the size of its body."""
 OPEN, BYTES, TAKEN, RESET, PING = b"o", b"b", b"t", b"r", b"p"
@@ -53,7 +55,7 @@ class Streams:
             stream.carry()
             del self._streams[number]
 
-        threading.Thread(target=carry, daemon=True).start()
+        in_background(carry)
 
     def receive(self, kind: bytes, body: bytes) -> None:
         """Never waits, so that both ends always drain the pipe."""
@@ -82,8 +84,7 @@ class _Stream:
 
     def carry(self) -> None:
         with self._peer:
-            inward = threading.Thread(target=self._guard, args=(self._to_peer,), daemon=True)
-            inward.start()
+            inward = in_background(self._guard, self._to_peer)
             self._guard(self._from_peer)
             inward.join()
 

@@ -6,8 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from farm.agent.call import Json
-from farm.agent.toolchains.store import name_for
+from farm.agent.protocol.toolchains import name_for
 
 Progress = Callable[[str], None]
 
@@ -53,7 +52,7 @@ class Bundle:
         return hashlib.sha256(json.dumps(terms).encode()).hexdigest()[:16]
 
     @classmethod
-    def from_json(cls, data: Json) -> "Bundle":
+    def from_json(cls, data: Mapping[str, Any]) -> "Bundle":
         return cls(**{**data, "archives": tuple(Archive(**archive) for archive in data["archives"])})
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from farm.agent.call import Json
+from farm.agent.protocol.toolchains import Tool
 from farm.config.tools import ToolchainSpec, ToolSpec
 from farm.errors import BadInput, FleetError
 from farm.toolchains.compatibility import release
@@ -50,15 +50,15 @@ def fits(tool: str, version: str, wanted: str | None) -> bool:
     return release(version)[: len(asked)] == asked
 
 
-def pick(tool: str, want: ToolSpec, found: Sequence[Json], node: str) -> Json:
+def pick(tool: str, want: ToolSpec, found: Sequence[Tool], node: str) -> Tool:
     """The first of the node's own that has the version asked for."""
     for candidate in new_enough(want, found):
-        if fits(tool, candidate["version"], want.version):
+        if fits(tool, candidate.version, want.version):
             return candidate
     where = "on this node" if want.source == "system" else f"in {want.source}"
     version = want.version or (want.at_least and f"{want.at_least} or newer")
     title = f"{tool} {version}" if version else tool
-    others = ", ".join(dict.fromkeys(candidate["version"] for candidate in found))
+    others = ", ".join(dict.fromkeys(candidate.version for candidate in found))
     raise FleetError(
         f"there is no {title} {where}" + (f", only {others}" if others else ""),
         place=node,
@@ -66,10 +66,10 @@ def pick(tool: str, want: ToolSpec, found: Sequence[Json], node: str) -> Json:
     )
 
 
-def beside(cuda: str | None, found: Mapping[str, Sequence[Json]], tool: str) -> list[Json]:
+def beside(cuda: str | None, found: Mapping[str, Sequence[Tool]], tool: str) -> list[Tool]:
     """The node's copies of `tool`, first the one in the toolkit in use, last those in other toolkits."""
-    toolkits = {each["root"]: each["version"] for each in found.get("cuda", []) if cuda}
-    return sorted(found[tool], key=lambda each: {cuda: 0, "": 1}.get(toolkits.get(each.get("root"), ""), 2))
+    toolkits = {each.root: each.version for each in found.get("cuda", []) if cuda}
+    return sorted(found[tool], key=lambda each: {cuda: 0, "": 1}.get(toolkits.get(each.root, ""), 2))
 
 
 def _default_source(tool: str, want: ToolSpec, cuda: ToolSpec | None) -> str | None:

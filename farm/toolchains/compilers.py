@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from farm.agent.call import Json
+from farm.agent.protocol.toolchains import Tool
 from farm.config.tools import ToolSpec
 from farm.errors import BadInput
 from farm.toolchains.compatibility import newest_clang, newest_gcc, release
@@ -31,13 +31,13 @@ def check_bounds(tool: str, want: ToolSpec, cuda: str | None) -> None:
         )
 
 
-def new_enough(want: ToolSpec, found: Sequence[Json]) -> list[Json]:
-    return [each for each in found if release(each["version"]) >= release(want.at_least or "")]
+def new_enough(want: ToolSpec, found: Sequence[Tool]) -> list[Tool]:
+    return [each for each in found if release(each.version) >= release(want.at_least or "")]
 
 
-def accepted_by(tool: str, cuda: str | None, found: Sequence[Json]) -> list[Json]:
+def accepted_by(tool: str, cuda: str | None, found: Sequence[Tool]) -> list[Tool]:
     newest = NEWEST[tool](cuda) if cuda else None
-    return [each for each in found if newest is None or release(each["version"])[:1] <= (newest,)]
+    return [each for each in found if newest is None or release(each.version)[:1] <= (newest,)]
 
 
 def version_to_install(tool: str, want: ToolSpec, cuda: str | None) -> str | None:

@@ -24,8 +24,8 @@ from farm import web
 from farm.errors import FleetError
 from farm.redaction import redact_url
 from farm.system import files
+from farm.system.threads import together
 from farm.toolchains.bundles import Archive, Bundle, Progress
-from farm.toolchains.together import together
 from farm.units import format_size
 
 

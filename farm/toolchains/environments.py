@@ -2,10 +2,12 @@
 
 import contextlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from farm.agent.call import Json
+from farm.agent.protocol import toolchains
+from farm.agent.protocol.operation import typed
+from farm.agent.protocol.toolchains import Tool, VenvSpec
 from farm.config.tools import ToolchainSpec
 from farm.errors import NodeLost
 from farm.system import files
@@ -18,7 +20,7 @@ ALWAYS = ("pip", "setuptools", "wheel")
 LEFT_BY_BUILDS = re.compile(r"/(build|\.git|__pycache__|[^/]+\.egg-info)/")
 
 
-def build_environment(base: Json, needs: ToolchainSpec, pip: Pip) -> Order:
+def build_environment(base: Tool, needs: ToolchainSpec, pip: Pip) -> Order:
     """`base` describes a Python: one in the store, with a `name`, or the node's, with a `digest`."""
     settings = _settings(base)
 
@@ -26,20 +28,18 @@ def build_environment(base: Json, needs: ToolchainSpec, pip: Pip) -> Order:
         resolved = pip.fetch([*ALWAYS, *needs.packages, *pip.requirements_of(needs.wheels)])
         alone = pip.fetch(needs.packages_no_deps, dependencies=False)
         archives = _one_per_project([*resolved, *alone, *map(_local, needs.wheels)])
-        return Bundle(
-            tool="venv", version=base["version"], archives=archives, finish="venv", settings=settings
-        )
+        return Bundle(tool="venv", version=base.version, archives=archives, finish="venv", settings=settings)
 
     states = _states(needs.wheels, [*needs.packages, *needs.packages_no_deps])
     terms = (pip.terms, settings, needs.packages, needs.packages_no_deps, states)
-    return Order(tool="venv", version=base["version"], origin="pip", terms=terms, resolve=resolve)
+    return Order(tool="venv", version=base.version, origin="pip", terms=terms, resolve=resolve)
 
 
 @contextlib.contextmanager
 def clean_environment(
     site: Site,
-    base: Json,
-    lender: Json,
+    base: Tool,
+    lender: Tool,
     needs: ToolchainSpec,
     wheels: Sequence[Path],
     extra: Sequence[str],
@@ -51,25 +51,29 @@ def clean_environment(
     """
     from farm.toolchains.packing import pack
 
-    settings = {**_settings(base), "pip": f"{lender['site_packages']}/pip"}
+    settings = {**_settings(base), "pip": f"{lender.site_packages}/pip"}
     stored = None
     if order := _dependencies(settings, needs, wheels, extra, pip):
-        stored = site.get(order)["name"]
+        stored = site.get(order).name
     site.progress("installing the wheels")
-    request = {**settings, "store": site.store, "dependencies": stored}
+    request = toolchains.ThrowawayRequest(site.store, typed(VenvSpec, settings), stored)
     upload = pack(
         [(archive, site.downloads.path(archive)) for archive in _one_per_project([*map(_local, wheels)])], ()
     )
-    made = site.node.call_untyped("toolchains.python.make_throwaway", request, upload=upload)
+    folder = site.node.call(toolchains.MAKE_THROWAWAY, request, upload=upload)
     try:
-        yield made["python"]
+        yield f"{folder}/bin/python"
     finally:
         with contextlib.suppress(NodeLost):
-            site.node.call_untyped("toolchains.python.remove_throwaway", made)
+            site.node.call(toolchains.REMOVE_THROWAWAY, folder)
 
 
 def _dependencies(
-    settings: Json, needs: ToolchainSpec, wheels: Sequence[Path], extra: Sequence[str], pip: Pip
+    settings: Mapping[str, object],
+    needs: ToolchainSpec,
+    wheels: Sequence[Path],
+    extra: Sequence[str],
+    pip: Pip,
 ) -> Order | None:
     requirements = [*pip.requirements_of([*needs.wheels, *wheels]), *extra]
     if not (requirements or needs.wheels):
@@ -88,11 +92,11 @@ def _dependencies(
     return Order(tool="dependencies", version=None, origin="pip", terms=terms, resolve=resolve, remedy=remedy)
 
 
-def _settings(base: Json) -> Json:
+def _settings(base: Tool) -> dict[str, object]:
     return {
-        "python": base["bin"],
-        "digest": base.get("digest"),
-        "requires": [base["name"]] if "name" in base else [],
+        "python": base.bin,
+        "digest": base.digest,
+        "requires": [base.name] if base.name else [],
     }
 
 

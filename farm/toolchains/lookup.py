@@ -4,13 +4,14 @@ import functools
 import hashlib
 import json
 import threading
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from farm.agent.call import Json
+from farm.agent.protocol import toolchains
+from farm.agent.protocol.toolchains import Tool
 from farm.config.fleet import Mirrors
 from farm.config.tools import ToolchainSpec
 from farm.errors import BadInput, FarmError, FleetError
@@ -19,7 +20,6 @@ from farm.toolchains import choices
 from farm.toolchains.bundles import Archive, Bundle, Order
 from farm.toolchains.downloads import Downloads
 from farm.toolchains.environments import ALWAYS, build_environment
-from farm.toolchains.parts import parts_of
 from farm.toolchains.sources.limits import beyond_source
 from farm.toolchains.sources.pip import constraints_of
 from farm.toolchains.tools import Tools
@@ -79,8 +79,9 @@ class Lookup:
 
     def _environment_on(self, python: Bundle, tools: Tools, needs: ToolchainSpec) -> Bundle:
         """The Python is not installed yet, but its path is known, and so is what was pinned for it."""
-        base = {"name": python.name, "version": python.version}
-        base["bin"] = f"{tools.site.path(base)}/bin/python"
+        base = Tool(
+            name=python.name, version=python.version, bin=f"{tools.site.path(python.name)}/bin/python"
+        )
         return self._look_up(build_environment(base, needs, tools.pip(base)))
 
     def _look_up(self, order: Order) -> Bundle:
@@ -104,7 +105,7 @@ class Lookup:
 
     def _check_packages(self, tools: Tools, goal: Goal, python: str) -> None:
         """A yes is remembered, since an environment with an earlier cell's wheels is never seen installed."""
-        pip, needs = tools.pip({"version": python}), goal.needs
+        pip, needs = tools.pip(Tool(version=python)), goal.needs
         terms = json.dumps([pip.terms, needs.packages, needs.packages_no_deps, goal.trial_packages])
         mark = self._downloads.at("checked", hashlib.sha256(terms.encode()).hexdigest()[:32])
 
@@ -137,18 +138,8 @@ def _check_own_toolkit(tools: Tools) -> None:
     for tool in (tool for tool in wanted if choices.is_on_node(tools.wants[tool])):
         want = tools.wants[tool]
         own = choices.pick(tool, want, choices.beside(cuda, site.found, tool), site.node.name)
-        cuda = own["version"] if tool == "cuda" else cuda
-        if lacking := _lacking(site.node, tool, own, want.parts):
-            raise FleetError(
-                f"{tool} {own['version']} from {own['root']} lacks {', '.join(lacking)}",
-                place=site.node.name,
-                remedy=f"Install what is missing there, or give `toolchain.{tool}` another `from`.",
-            )
-
-
-def _lacking(node: Node, tool: str, own: Json, parts: Sequence[str]) -> list[str]:
-    files = {name: part.files for name, part in parts_of(tool, tuple(parts)).items()}
-    reply = node.call_untyped(
-        "host.checkup.lacking_parts", {"tool": tool, "root": own["root"], "parts": files}
-    )
-    return [f"{name} ({path})" for name, path in sorted(reply["lacking"].items())]
+        cuda = own.version if tool == "cuda" else cuda
+        part = tools.toolkit_part(tool, own)
+        if lacking := site.node.call(toolchains.FIND_LACKING, part):
+            cause, remedy = part.complaint(lacking)
+            raise FleetError(cause, place=site.node.name, remedy=remedy)

@@ -10,8 +10,7 @@ import re
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from gzip import BadGzipFile
 from lzma import LZMAError
 from pathlib import Path
@@ -19,11 +18,13 @@ from typing import IO, Any, cast
 
 import zstandard
 
-from farm.agent.toolchains.unpack import BLOCK, BLOCK_HEADER
+from farm.agent.protocol.operation import dumps
+from farm.agent.protocol.sources import BLOCK_HEADER
+from farm.agent.protocol.toolchains import ItemHeader, Relocation
 from farm.errors import BadInput
-from farm.system.files import to_json
 from farm.toolchains.bundles import Archive
 
+BLOCK = 1 << 20
 CODECS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ\0": "lzma", b"\x28\xb5\x2f\xfd": "zstandard"}
 
 DAMAGE = (
@@ -44,52 +45,38 @@ UNWANTED = (
 """The packages and folders of a full installer that no build needs."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Item:
-    name: str
-    stream: IO[bytes]
-    file: str | None = None
-    skip: str | None = None
-    """A pattern for members to leave out."""
-    relocate: Sequence[tuple[str, str, bool]] = ()
-
-
-@dataclass(frozen=True)
-class Share:
-    key: str
-    """What the node knows an archive's files by, so that it can lend them to a later installation."""
-    lender: str | None
-    """An installation on the node that has them already."""
+Item = tuple[ItemHeader, IO[bytes]]
 
 
 def pack(
     archives: Sequence[tuple[Archive, Path]],
     codecs: Collection[str],
-    shares: Mapping[Archive, Share] | None = None,
+    key_of: Callable[[Archive], str] = lambda archive: "",
+    lenders: Mapping[Archive, str] | None = None,
 ) -> Iterator[bytes]:
+    """A node remembers an archive's files by its key, and takes them from its lender if it has one."""
     for archive, path in archives:
-        share = (shares or {}).get(archive)
-        if share and share.lender:
-            yield from _send(Item(name=archive.name, stream=io.BytesIO(), file=archive.file), codecs, share)
+        if lender := (lenders or {}).get(archive):
+            yield from _send(ItemHeader(archive.name, archive.file, key=key_of(archive), lender=lender))
             continue
         try:
             with path.open("rb") as file:
-                for item in _items(archive, file):
+                for header, stream in _items(archive, file):
+                    stream, codec = (stream, "") if header.file else _sniff(stream)
+                    if codec and codec not in codecs:
+                        stream, codec = _decompress(stream, codec), ""
                     # A package of packages becomes several items, none of which stands for all of it.
-                    yield from _send(item, codecs, share if item.name == archive.name else None)
+                    key = key_of(archive) if header.name == archive.name else ""
+                    yield from _send(header._replace(codec=codec, key=key), stream)
         except DAMAGE as error:
             cause = f"it is damaged or cut short: {error}"
             raise BadInput(cause, place=archive.path or archive.name, remedy="Download it again.") from None
     yield b"null\n"
 
 
-def _send(item: Item, codecs: Collection[str], share: Share | None) -> Iterator[bytes]:
-    stream, codec = (item.stream, "") if item.file else _sniff(item.stream)
-    if codec and codec not in codecs:
-        stream, codec = _decompress(stream, codec), ""
-    header = {"name": item.name, "file": item.file, "codec": codec, "skip": item.skip}
-    yield to_json({**header, "relocate": item.relocate, **(vars(share) if share else {})}) + b"\n"
-    while block := stream.read(BLOCK):
+def _send(header: ItemHeader, stream: IO[bytes] | None = None) -> Iterator[bytes]:
+    yield dumps(header) + b"\n"
+    while stream and (block := stream.read(BLOCK)):
         yield BLOCK_HEADER.pack(len(block)) + block
     yield BLOCK_HEADER.pack(0)
 
@@ -98,7 +85,7 @@ def _items(archive: Archive, file: IO[bytes]) -> Iterator[Item]:
     start = file.read(8)
     file.seek(0)
     if archive.file:
-        yield Item(name=archive.name, stream=file, file=archive.file)
+        yield ItemHeader(archive.name, file=archive.file), file
     elif archive.name.endswith(".conda"):
         yield from _conda(archive.name, file)
     elif start == AR_MAGIC:
@@ -111,24 +98,26 @@ def _items(archive: Archive, file: IO[bytes]) -> Iterator[Item]:
     elif archive.name.endswith(".tar.bz2"):  # Perhaps conda's older format.
         relocate = _relocations(file)
         file.seek(0)
-        yield Item(name=archive.name, stream=file, skip="info/", relocate=relocate)
+        yield ItemHeader(archive.name, skip="info/", relocate=relocate), file
     else:
-        yield Item(name=archive.name, stream=file)
+        yield ItemHeader(archive.name), file
 
 
 def _conda(name: str, file: IO[bytes]) -> Iterator[Item]:
     with zipfile.ZipFile(file) as package:
         members = {member.partition("-")[0]: member for member in package.namelist()}
         relocate = _relocations(package.open(members["info"]))
-        yield Item(name=name, stream=package.open(members["pkg"]), skip="info/", relocate=relocate)
+        yield ItemHeader(name, skip="info/", relocate=relocate), package.open(members["pkg"])
 
 
-def _relocations(info: IO[bytes]) -> list[tuple[str, str, bool]]:
+def _relocations(info: IO[bytes]) -> list[Relocation]:
     with _open_tar(info) as tar:
         for member in tar:
             if member.name == "info/paths.json" and (content := tar.extractfile(member)):
                 return [
-                    (entry["_path"], entry["prefix_placeholder"], entry.get("file_mode") == "binary")
+                    Relocation(
+                        entry["_path"], entry["prefix_placeholder"], entry.get("file_mode") == "binary"
+                    )
                     for entry in json.load(content)["paths"]
                     if entry.get("prefix_placeholder") and entry["path_type"] != "softlink"
                 ]
@@ -140,14 +129,14 @@ def _deb(name: str, file: IO[bytes], cuda: int | None) -> Iterator[Item]:
     is_repository = re.search(rb"^Package: \S*-repo-", _control(file), re.MULTILINE)
     data = _ar_member(file, b"data.tar")
     if not is_repository:
-        yield Item(name=name, stream=data, skip=PACKAGE_EXTRAS)
+        yield ItemHeader(name, skip=PACKAGE_EXTRAS), data
         return
     with _open_tar(data) as tar:
         for member in tar:
             inner = member.name.rpartition("/")[2]
             if member.isfile() and _is_wanted(inner, cuda) and (package := tar.extractfile(member)):
                 package.read(len(AR_MAGIC))
-                yield Item(name=inner, stream=_ar_member(package, b"data.tar"), skip=PACKAGE_EXTRAS)
+                yield ItemHeader(inner, skip=PACKAGE_EXTRAS), _ar_member(package, b"data.tar")
         while tar.fileobj.read(BLOCK):  # A compressed stream's checksum is at its very end.
             pass
 
@@ -193,7 +182,7 @@ def _runfile(name: str, file: IO[bytes]) -> Item:
     file.seek(0)
     for _ in range(int(lines[1] or lines[2])):
         file.readline()
-    return Item(name=name, stream=_limited(file, int(sizes[1])), skip=f"builds/(?=[^/]*$|{UNWANTED})")
+    return ItemHeader(name, skip=f"builds/(?=[^/]*$|{UNWANTED})"), _limited(file, int(sizes[1]))
 
 
 def _open_tar(stream: IO[bytes]) -> tarfile.TarFile:

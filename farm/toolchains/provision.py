@@ -3,18 +3,19 @@
 import contextlib
 import hashlib
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-from farm.agent.call import Json
+from farm.agent.protocol import toolchains
 from farm.config.fleet import Fleet
 from farm.config.tools import VARIABLES, Toolchain, ToolchainSpec, ToolSpec
 from farm.nodes.node import Node
+from farm.system.threads import together
 from farm.toolchains.bundles import Order, Progress
 from farm.toolchains.compatibility import release
 from farm.toolchains.downloads import Downloads
 from farm.toolchains.environments import build_environment, clean_environment
-from farm.toolchains.together import together
 from farm.toolchains.tools import Tools
 
 
@@ -36,30 +37,25 @@ class Provisioner:
         """`workspace` is the source folder on the controller, which may say which Bazel it wants."""
         tools = Tools(node, needs, workspace, self._mirrors, self.downloads, progress)
         site = tools.site
-        jobs = [tools.bazel, tools.compilers, tools.programs, tools.cells_python]
-        bazel, (toolkit, compilers), programs, environment = together(jobs, site.abandon)
-
-        request = {"store": site.store, "pins": site.used, "toolkit": toolkit, "compilers": compilers}
-        request |= {"programs": programs, "native_cpu": needs.native_cpu}
-        seen = node.call_untyped("toolchains.assemble.assemble", request)
-
-        described = {part["tool"]: {**part, "home": seen["toolkit"]} for part in toolkit}
-        if needs.cuda and needs.cuda.version and len(release(needs.cuda.version)) > 2:
-            described["cuda"]["version"] = needs.cuda.version  # A toolkit's files do not state its update.
-        described |= {tool: {**facts, "binutils": seen["binutils"]} for tool, facts in compilers.items()}
-        described |= {"programs": {"bin": seen["programs"]}} if programs else {}
-        described |= {"python": {**environment, "home": site.path(environment)}} if environment else {}
+        jobs: list[Callable[[], Any]] = [tools.bazel, tools.compilers, tools.programs, tools.cells_python]
+        bazel, (toolkit, compilers), programs, python = together(jobs, site.abandon)
+        request = toolchains.AssemblyRequest(
+            site.store, site.used, toolkit, compilers, programs, needs.native_cpu
+        )
+        seen = node.call(toolchains.ASSEMBLE, request)
+        variables = _variables(request, seen, needs)
+        if python:
+            facts = {**python._asdict(), "home": site.path(python.name)}
+            variables |= {f"python.{name}": facts[name] for name in VARIABLES["python"]}
         return Toolchain(
             store=site.store,
-            bazel=tuple(bazel["command"]),
-            bazel_version=bazel["version"],
-            path=tuple(seen["path"]),
-            env=_env(described, needs),
-            variables={f"{t}.{name}": facts[name] for t, facts in described.items() for name in VARIABLES[t]},
-            measures=seen["measures"],
-            fingerprint=hashlib.sha256(json.dumps(seen["measures"], sort_keys=True).encode()).hexdigest()[
-                :16
-            ],
+            bazel=tuple(bazel.command),
+            bazel_version=bazel.version,
+            path=tuple(seen.path),
+            env=_env(variables, needs),
+            variables=variables,
+            measures=seen.measures,
+            fingerprint=hashlib.sha256(json.dumps(seen.measures, sort_keys=True).encode()).hexdigest()[:16],
         )
 
     def missing(self, node: Node, needs: ToolchainSpec, *, workspace: Path | None = None) -> list[Order]:
@@ -89,10 +85,23 @@ class Provisioner:
             yield python
 
 
-def _env(described: Mapping[str, Json], needs: ToolchainSpec) -> dict[str, str]:
-    compiler = described.get("clang" if needs.clang and not needs.gcc else "gcc")
+def _variables(
+    tools: toolchains.AssemblyRequest, seen: toolchains.Assembly, needs: ToolchainSpec
+) -> dict[str, str]:
+    variables = {"programs.bin": seen.programs} if seen.programs else {}
+    for tool in (part.tool for part in tools.toolkit):
+        variables |= {f"{tool.tool}.home": seen.toolkit, f"{tool.tool}.version": tool.version}
+    if needs.cuda and needs.cuda.version and len(release(needs.cuda.version)) > 2:
+        variables["cuda.version"] = needs.cuda.version  # A toolkit's files do not state its update.
+    for name, it in tools.compilers.items():
+        variables |= {f"{name}.bin": it.bin, f"{name}.binutils": seen.binutils, f"{name}.version": it.version}
+    return variables
+
+
+def _env(variables: Mapping[str, str], needs: ToolchainSpec) -> dict[str, str]:
+    compiler = variables.get("clang.bin" if needs.clang and not needs.gcc else "gcc.bin")
     # With no compiler, Bazel's search for one would fail even a build that needs none.
-    env = {"CC": compiler["bin"]} if compiler else {"BAZEL_DO_NOT_DETECT_CPP_TOOLCHAIN": "1"}
-    if "cuda" in described:
-        env |= dict.fromkeys(["CUDA_HOME", "CUDA_PATH"], described["cuda"]["home"])
+    env = {"CC": compiler} if compiler else {"BAZEL_DO_NOT_DETECT_CPP_TOOLCHAIN": "1"}
+    if home := variables.get("cuda.home"):
+        env |= {"CUDA_HOME": home, "CUDA_PATH": home}
     return env

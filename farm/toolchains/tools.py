@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from farm.agent.call import Json
+from farm.agent.protocol.toolchains import Search, Tool, ToolkitPart
 from farm.config.fleet import Mirrors
 from farm.config.tools import ToolchainSpec, ToolSpec
 from farm.errors import BadInput, FarmError
@@ -21,6 +21,8 @@ from farm.toolchains.sources.pip import Pip
 
 
 class Tools:
+    """The tools of one cell on one node."""
+
     def __init__(
         self,
         node: Node,
@@ -34,61 +36,57 @@ class Tools:
         self._needs = needs
         self._mirrors = mirrors
         self._bazelisk = bazelisk.settings(workspace)
-        find = {t: (w.source or "", w.version) for t, w in self.wants.items() if choices.is_on_node(w)}
+        find = {t: Search(w.source or "", w.version) for t, w in self.wants.items() if choices.is_on_node(w)}
         if not self.wants.get("gcc", ToolSpec()).source and not self._has_conda_cuda():
-            find["gcc"] = ("default", None)
+            find["gcc"] = Search("default", None)
         if "bazel" in find:
-            find["bazel"] = (find["bazel"][0], find["bazel"][1] or self._bazelisk.get("USE_BAZEL_VERSION"))
+            where, version = find["bazel"]
+            find["bazel"] = Search(where, version or self._bazelisk.get("USE_BAZEL_VERSION"))
         self.site = Site(
             node, downloads, find, progress, programs=[s for s in needs.programs if " " not in s]
         )
         self._conda = Conda(mirrors.conda, self.site.machine)
 
-    def bazel(self) -> Json:
+    def bazel(self) -> Tool:
         return self._get("bazel", self._choose_bazel())
 
-    def compilers(self) -> tuple[list[Json], dict[str, Json]]:
+    def compilers(self) -> tuple[list[ToolkitPart], dict[str, Tool]]:
         """CUDA and the libraries built for it, and by name the host compilers, which depend on its nvcc."""
-        parts: list[Json] = []
-        cuda = None
+        parts, cuda = [], None
         for tool in (tool for tool in choices.TOOLKIT if tool in self.wants):
-            want = self.wants[tool]
-            files = {name: part.files for name, part in parts_of(tool, want.parts).items()}
-            part = self._get(tool, self._choose_part(tool, cuda))
-            parts.append(
-                {
-                    **part,
-                    "tool": tool,
-                    "needs": files,
-                    "origin": part.get("root") or redact_url(want.source or ""),
-                }
-            )
-            cuda = part["version"] if tool == "cuda" else cuda
+            found = self._get(tool, self._choose_part(tool, cuda))
+            parts.append(self.toolkit_part(tool, found))
+            cuda = found.version if tool == "cuda" else cuda
         return parts, {tool: self._get(tool, choice) for tool, choice in self._choose_compilers(cuda).items()}
 
-    def programs(self) -> dict[str, Json]:
+    def toolkit_part(self, tool: str, found: Tool) -> ToolkitPart:
+        want = self.wants[tool]
+        files = {name: part.files for name, part in parts_of(tool, want.parts).items()}
+        return ToolkitPart(found._replace(tool=tool), found.root or redact_url(want.source or ""), files)
+
+    def programs(self) -> dict[str, Tool]:
         """By package. Each has `programs`, the paths of those that it puts on PATH."""
         return {spec.partition(" ")[0]: self._program(spec) for spec in self._needs.programs}
 
-    def cells_python(self) -> Json | None:
+    def cells_python(self) -> Tool | None:
         return self.environment(self.python()) if "python" in self.wants else None
 
-    def python(self) -> Json:
+    def python(self) -> Tool:
         return self._get("python", self._choose_python())
 
-    def environment(self, base: Json) -> Json:
+    def environment(self, base: Tool) -> Tool:
         return self.site.get(self._choose_environment(base))
 
-    def pip(self, base: Json) -> Pip:
+    def pip(self, base: Tool) -> Pip:
         site = self.site
         return Pip(
-            python=base["version"], machine=site.machine, mirror=self._mirrors.pip, downloads=site.downloads
+            python=base.version, machine=site.machine, mirror=self._mirrors.pip, downloads=site.downloads
         )
 
     def missing(self) -> list[Order]:
         orders: list[Order] = []
 
-        def note(choice: Order | Json | None) -> Json | None:
+        def note(choice: Order | Tool | None) -> Tool | None:
             if not isinstance(choice, Order):
                 return choice
             record = self.site.installed(choice)
@@ -102,7 +100,7 @@ class Tools:
             if tool == "cuda":
                 # An installed toolkit states no update, and the orders that follow must be the same.
                 wanted = ".".join((self.wants[tool].version or "").split(".")[:2])
-                cuda = part["version"] if part else wanted or None
+                cuda = part.version if part else wanted or None
         for choice in (
             *self._choose_compilers(cuda).values(),
             *map(self._conda.program, self._needs.programs),
@@ -112,21 +110,21 @@ class Tools:
             note(self._choose_environment(base))
         return orders
 
-    def _get(self, tool: str, choice: Order | Json) -> Json:
+    def _get(self, tool: str, choice: Order | Tool) -> Tool:
         if not isinstance(choice, Order):
             return choice
         record = self.site.get(choice)
-        if not choices.fits(tool, record["version"], choice.version):
-            cause = f"{choice.origin} holds {tool} {record['version']}, not {choice.version}"
+        if not choices.fits(tool, record.version, choice.version):
+            cause = f"{choice.origin} holds {tool} {record.version}, not {choice.version}"
             raise BadInput(cause, place=f"toolchain.{tool}", remedy="Correct `version` or `from`.")
         return record
 
-    def _program(self, spec: str) -> Json:
+    def _program(self, spec: str) -> Tool:
         """A fleet that cannot reach conda-forge goes on building with the programs that its nodes have."""
         order, own = self._conda.program(spec), self.site.own_programs.get(spec)
         if own and not self.site.installed(order) and not self._can_fetch(order):
             self.site.progress(f"conda-forge did not give {spec}, so {own} is used")
-            return {"programs": [own]}
+            return Tool(programs=[own])
         return self.site.get(order)
 
     def _can_fetch(self, order: Order) -> bool:
@@ -139,7 +137,7 @@ class Tools:
             given_up.add(order.key)
         return order.key not in given_up
 
-    def _choose_bazel(self) -> Order | Json:
+    def _choose_bazel(self) -> Order | Tool:
         want, site = self.wants["bazel"], self.site
         if want.source not in ("conda", "bazelisk"):
             return self._choose_other("bazel")
@@ -156,7 +154,7 @@ class Tools:
             progress=site.progress,
         )
 
-    def _choose_part(self, tool: str, cuda: str | None) -> Order | Json:
+    def _choose_part(self, tool: str, cuda: str | None) -> Order | Tool:
         want = self.wants[tool]
         if want.source == "nvidia":
             nvidia = Nvidia(self._mirrors.nvidia, self.site.machine, self.site.downloads)
@@ -167,11 +165,11 @@ class Tools:
             return self._conda.cuda(want.version, want.parts)
         return self._conda.library(tool, want.version, cuda)
 
-    def _choose_compilers(self, cuda: str | None) -> dict[str, Order | Json]:
+    def _choose_compilers(self, cuda: str | None) -> dict[str, Order | Tool]:
         chosen = {tool: self._choose_compiler(tool, cuda) for tool in choices.COMPILERS}
         return {tool: choice for tool, choice in chosen.items() if choice}
 
-    def _choose_compiler(self, tool: str, cuda: str | None) -> Order | Json | None:
+    def _choose_compiler(self, tool: str, cuda: str | None) -> Order | Tool | None:
         want, found = self.wants.get(tool, ToolSpec()), self.site.found.get(tool, [])
         compilers.check_bounds(tool, want, cuda)
         accepted = compilers.accepted_by(tool, cuda, found)
@@ -180,21 +178,21 @@ class Tools:
         # nvcc runs `gcc` unless it is told otherwise, so CUDA brings one even beside clang.
         if tool not in self.wants and not (tool == "gcc" and cuda):
             return accepted[0] if accepted else None
-        if own := [each for each in compilers.new_enough(want, accepted) if each["cxx"]]:
+        if own := [each for each in compilers.new_enough(want, accepted) if each.cxx]:
             return own[0]
         version = compilers.version_to_install(tool, want, cuda)
         if tool == "gcc":
             return self._conda.gcc(version)
         return self._conda.clang(version, compilers.libstdcxx_for(cuda))
 
-    def _choose_python(self) -> Order | Json:
+    def _choose_python(self) -> Order | Tool:
         want = self.wants["python"]
         return self._conda.python(want.version) if want.source == "conda" else self._choose_other("python")
 
-    def _choose_environment(self, base: Json) -> Order:
+    def _choose_environment(self, base: Tool) -> Order:
         return build_environment(base, self._needs, self.pip(base))
 
-    def _choose_other(self, tool: str, cuda: str | None = None) -> Order | Json:
+    def _choose_other(self, tool: str, cuda: str | None = None) -> Order | Tool:
         want, site = self.wants[tool], self.site
         if choices.is_on_node(want):
             return choices.pick(tool, want, choices.beside(cuda, site.found, tool), site.node.name)

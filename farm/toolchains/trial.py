@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
+from farm.agent.protocol.host import Gpu
+from farm.agent.protocol.toolchains import PROVE, ProofRequest
 from farm.config.tools import Toolchain
-from farm.nodes.facts import Gpu
 from farm.nodes.node import Node
 from farm.toolchains.compatibility import oldest_driver, release, supports_cap
 
@@ -26,16 +27,11 @@ def try_toolchain(node: Node, toolchain: Toolchain, gpus: Sequence[Gpu]) -> str:
     variables = toolchain.variables
     cuda, cudnn = variables["cuda.version"], variables.get("cudnn.version", "")
     why_not = obstacle(cuda, gpus)
-    request = {
-        "store": toolchain.store,
-        "path": toolchain.path,
-        "fingerprint": toolchain.fingerprint,
-        "home": variables["cuda.home"],
-        "gcc": variables["gcc.bin"],
-        "cudnn": cudnn,
-        "caps": [] if why_not else sorted({gpu.compute_cap.replace(".", "") for gpu in gpus}),
-    }
-    node.call_untyped("toolchains.trial.try_toolchain", request)
+    caps = [] if why_not else sorted({gpu.compute_cap.replace(".", "") for gpu in gpus})
+    home, gcc = variables["cuda.home"], variables["gcc.bin"]
+    node.call(
+        PROVE, ProofRequest(toolchain.store, toolchain.path, toolchain.fingerprint, home, gcc, cudnn, caps)
+    )
     tools = f"CUDA {cuda}{f', cuDNN {cudnn}' if cudnn else ''} and gcc {variables['gcc.version']}"
     ending = f"not run: {why_not}" if why_not else f"it ran on the {gpus[0].name}"
     return f"{tools} compile and link a program ({ending})"

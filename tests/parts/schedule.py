@@ -4,10 +4,10 @@ import dataclasses
 import itertools
 from pathlib import Path
 
+from farm.agent.protocol.host import Facts, Gpu
 from farm.config.fleet import NodeSpec
 from farm.history.records import Blame, CellRecord, Failure, RunRecord
 from farm.matrix.cell import Build, Cell
-from farm.nodes.facts import Facts, Gpu
 from farm.nodes.providers.provider import Supply
 from farm.run.results import exit_status, final_status
 from farm.run.scheduler import messages as m

@@ -1,61 +1,63 @@
-"""What `farm doctor` and the checks before a build ask beyond `facts.measure`."""
+"""Measures the machine, for every run, for the checks before a build and for `farm doctor`."""
 
 import os
-import platform
 import resource
 import subprocess
-from typing import Optional
+import sys
+import time
+from typing import Optional, Sequence
 
-from farm.agent.call import Call, Json
-from farm.agent.toolchains import find, layout
+from farm.agent.host import limits
+from farm.agent.host.gpus import DriverProblem, find_gpus
+from farm.agent.protocol import host
+from farm.agent.protocol.operation import Call
+from farm.agent.toolchains import find
 from farm.agent.toolchains.measure import glibc_version
 from farm.agent.toolchains.store import Store
 
 
-def measure(request: Json, call: Call) -> Json:
-    store = Store.open(request["store"], call.root).path
+@host.MEASURE_FACTS.serves
+def facts(request: None, call: Call[float]) -> host.Facts:
+    call.event(time.time())
+    try:
+        gpus, gpu_problem = find_gpus(), ""
+    except DriverProblem as problem:
+        gpus, gpu_problem = [], str(problem)
+    cores, memory = limits.cores(os.environ), limits.memory(os.environ)
+    return host.Facts(os.uname().machine, cores, memory, _volume(call.root).free, gpus, gpu_problem)
+
+
+@host.EXAMINE_HOST.serves
+def examine(store: Optional[str], call: Call[None]) -> host.Host:
     # Bazel's client raises its soft limits to the hard ones.
     open_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    return {
-        "root": _disk(call.root),
-        "store": _disk(store),
-        "open_files": None if open_files == resource.RLIM_INFINITY else open_files,
-        "gcc": _first_line("gcc", "-dumpfullversion", "-dumpversion"),
-        "libc": "glibc " + (glibc_version() or "absent"),
-        "python": platform.python_version(),
-    }
+    return host.Host(
+        root=_volume(call.root),
+        store=store_volume(store, call),
+        open_files=None if open_files == resource.RLIM_INFINITY else open_files,
+        gcc=_first_line("gcc", "-dumpfullversion", "-dumpversion"),
+        libc="glibc " + (glibc_version() or "absent"),
+        python=sys.version.split()[0],
+    )
 
 
-def store_disk(request: Json, call: Call) -> Json:
-    return _disk(Store.open(request["store"], call.root).path)
+@host.MEASURE_STORE.serves
+def store_volume(store: Optional[str], call: Call[None]) -> host.Volume:
+    return _volume(Store.open(store, call.root).path)
 
 
-def absent_programs(request: Json, call: Call) -> Json:
+@host.FIND_ABSENT.serves
+def absent_programs(query: host.ProgramQuery, call: Call[None]) -> Sequence[str]:
     """The shell that runs the steps is asked, since only it knows what is built into it."""
     script = 'for name; do command -v "$name" >/dev/null || echo "$name"; done'
-    said = find.run(["/bin/sh", "-c", script, "sh", *request["names"]], request["path"] or find.SYSTEM_PATH)
-    return {"absent": said.split()}
+    return find.run(["/bin/sh", "-c", script, "sh", *query.names], query.path or find.SYSTEM_PATH).split()
 
 
-def lacking_parts(request: Json, call: Call) -> Json:
-    """By part, the first of its files or folders that an installation lacks."""
-    names = set(layout.of_installed(request["tool"], request["root"], []))
-    names |= {os.path.dirname(name) for name in names}
-    lacking = {
-        part: [path for path in paths if path not in names] for part, paths in request["parts"].items()
-    }
-    return {"lacking": {part: paths[0] for part, paths in lacking.items() if paths}}
-
-
-def _disk(path: str) -> Json:
+def _volume(path: str) -> host.Volume:
     disk = os.statvfs(path)
-    return {
-        "path": path,
-        "kind": _file_system(path),
-        "free": disk.f_bavail * disk.f_frsize,
-        "free_inodes": disk.f_favail if disk.f_files else None,  # Btrfs and others have no fixed number.
-        "runs_programs": not disk.f_flag & os.ST_NOEXEC,
-    }
+    inodes = disk.f_favail if disk.f_files else None  # Btrfs and others have no fixed number.
+    free = disk.f_bavail * disk.f_frsize
+    return host.Volume(path, _file_system(path), free, inodes, not disk.f_flag & os.ST_NOEXEC)
 
 
 def _file_system(path: str) -> str:

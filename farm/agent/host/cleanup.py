@@ -12,7 +12,7 @@ from typing import Dict, Iterable, Iterator, List, Optional, Set, Tuple
 
 from farm.agent.bazel import servers
 from farm.agent.host import node_lock
-from farm.agent.protocol.cleanup import SWEEP, SweepRequest, Swept
+from farm.agent.protocol.host import SWEEP, SweepRequest, Swept
 from farm.agent.protocol.operation import Call
 from farm.system import files
 

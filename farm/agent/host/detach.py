@@ -6,11 +6,10 @@ import socket
 import time
 from typing import Dict, List
 
+from farm.agent.protocol.host import BATCH_JOB
 from farm.agent.protocol.operation import Refusal
 from farm.system.processes import detach
 
-BATCH_JOB = "FARM_BATCH_JOB"
-"""Set in each step that farm starts in a Slurm allocation."""
 BATCH_TIMEOUT = 60
 
 

@@ -6,9 +6,9 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from typing import List, Optional
+from typing import List, NamedTuple, Optional
 
-from farm.agent.call import Json
+from farm.agent.protocol.host import Gpu
 
 PATIENCE = 15.0
 """Seconds. Without persistence mode, a healthy driver takes a second or so to wake each GPU."""
@@ -37,19 +37,26 @@ class DriverProblem(Exception):
     """The driver's tools are installed, and failed."""
 
 
-def find_gpus() -> List[Json]:
+class Card(NamedTuple):
+    """A GPU as nvidia-smi lists it."""
+
+    uuid: str
+    gpu: Gpu
+    mig: bool = False
+
+
+def find_gpus() -> List[Gpu]:
     path = os.pathsep.join([os.environ.get("PATH", ""), *EXTRA_PATH])
     smi = shutil.which("nvidia-smi", path=path)
     if not smi:
         return []
     cards = _query(smi)
-    if any(card["mig"] for card in cards):
+    if any(card.mig for card in cards):
         cards = split_into_instances(cards, _ask([smi, "-L"]))
-    cards = visible(cards, os.environ.get("CUDA_VISIBLE_DEVICES"))
-    return [{key: card[key] for key in ("name", "compute_cap", "memory", "driver")} for card in cards]
+    return [card.gpu for card in visible(cards, os.environ.get("CUDA_VISIBLE_DEVICES"))]
 
 
-def _query(smi: str) -> List[Json]:
+def _query(smi: str) -> List[Card]:
     fields = list(FIELDS)
     while True:
         try:
@@ -64,56 +71,50 @@ def _query(smi: str) -> List[Json]:
             fields.remove(unknown.group(1))
     cards = parse_table(table, fields)
     if "compute_cap" not in fields:
-        one_of_each = {card["name"]: card["uuid"] for card in cards}
+        one_of_each = {card.gpu.name: card.uuid for card in cards}
         caps = {name: _cap_from_nvml(uuid) for name, uuid in one_of_each.items()}
-        cards = [dict(card, compute_cap=caps[card["name"]]) for card in cards]
+        cards = [card._replace(gpu=card.gpu._replace(compute_cap=caps[card.gpu.name])) for card in cards]
     return cards
 
 
-def parse_table(table: str, fields: List[str]) -> List[Json]:
+def parse_table(table: str, fields: List[str]) -> List[Card]:
     """Passes over the warnings that come between rows. A value such as `[N/A]` reads as empty."""
     rows = [line.split(",", len(fields) - 1) for line in table.splitlines()]
-    cards = [dict(zip(fields, map(str.strip, row))) for row in rows if len(row) == len(fields)]
-    return [
-        {
-            "uuid": card["uuid"],
-            "name": card["name"],
-            "compute_cap": _cap(card.get("compute_cap", "")),
-            "memory": int(card["memory.total"]) << 20 if card["memory.total"].isdigit() else 0,
-            "driver": card["driver_version"],
-            "mig": card.get("mig.mode.current") == "Enabled",
-        }
-        for card in cards
-        if re.fullmatch(r"\d+(\.\d+)+", card["driver_version"])
-    ]
+    cards = []
+    for row in (dict(zip(fields, map(str.strip, row))) for row in rows if len(row) == len(fields)):
+        if re.fullmatch(r"\d+(\.\d+)+", row["driver_version"]):
+            memory = int(row["memory.total"]) << 20 if row["memory.total"].isdigit() else 0
+            gpu = Gpu(row["name"], _cap(row.get("compute_cap", "")), memory, row["driver_version"])
+            cards.append(Card(row["uuid"], gpu, row.get("mig.mode.current") == "Enabled"))
+    return cards
 
 
-def split_into_instances(cards: List[Json], listing: str) -> List[Json]:
+def split_into_instances(cards: List[Card], listing: str) -> List[Card]:
     """A card in MIG mode runs nothing itself: its instances, from `nvidia-smi -L`, stand in its place."""
     sections = re.split(r"^GPU \d+:", listing, flags=re.MULTILINE)
     devices = []
     for card in cards:
-        if not card["mig"]:
+        if not card.mig:
             devices.append(card)
             continue
-        section = next((text for text in sections if card["uuid"] in text), "")
+        section = next((text for text in sections if card.uuid in text), "")
         for profile, size, uuid in re.findall(r"MIG (\S*?(\d+)gb\S*) +Device +\d+: \(UUID: (\S+)\)", section):
-            name = "{} MIG {}".format(card["name"], profile)
-            devices.append(dict(card, uuid=uuid, name=name, memory=int(size) << 30))
+            instance = card.gpu._replace(name=f"{card.gpu.name} MIG {profile}", memory=int(size) << 30)
+            devices.append(Card(uuid, instance))
     return devices
 
 
-def visible(cards: List[Json], selection: Optional[str]) -> List[Json]:
+def visible(cards: List[Card], selection: Optional[str]) -> List[Card]:
     """Reads CUDA_VISIBLE_DEVICES as CUDA does: all indices or all UUID prefixes, up to the first bad one."""
     if selection is None:
         return cards
-    chosen: List[Json] = []
+    chosen: List[Card] = []
     items = [item.strip() for item in selection.split(",")]
     for item in items:
         if item.isdecimal():
             matches = cards[int(item) :][:1]
         else:
-            matches = [card for card in cards if len(item) > len("GPU-") and card["uuid"].startswith(item)]
+            matches = [card for card in cards if len(item) > len("GPU-") and card.uuid.startswith(item)]
         if len(matches) != 1 or item.isdecimal() != items[0].isdecimal():
             break
         if matches[0] in chosen:

@@ -16,8 +16,10 @@ import threading
 import time
 from typing import Optional, cast
 
-from farm.agent.call import Call, Json, Refusal
+from farm.agent.protocol.host import RELAY, RelayRequest
+from farm.agent.protocol.operation import Call, Refusal
 from farm.system.streams import Streams, read_frames
+from farm.system.threads import in_background
 
 PORTS = range(20000, 32768)
 """Below the kernel's own choices, so that no outgoing connection takes the port while it is free."""
@@ -25,19 +27,20 @@ SILENCE_LIMIT = 120
 ATTEMPTS = 100
 
 
-def serve(request: Json, call: Call) -> Json:
-    secret = request["secret"].encode()
-    listener = _listen(request["port"], secret)
+@RELAY.serves
+def serve(request: RelayRequest, call: Call[int]) -> None:
+    secret = request.secret.encode()
+    listener = _listen(request.port, secret)
     port = listener.getsockname()[1]
     handover = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
     with contextlib.suppress(OSError):  # Without it, a successor waits for SILENCE_LIMIT.
         handover.bind(_handover_address(port))
     heard = threading.Event()
     streams = Streams(call.send)
-    call.event({"port": port})
-    threading.Thread(target=_accept, args=(listener, streams), daemon=True).start()
-    threading.Thread(target=_yield_to_successor, args=(handover, secret), daemon=True).start()
-    threading.Thread(target=_end_in_silence, args=(heard,), daemon=True).start()
+    call.event(port)
+    in_background(_accept, listener, streams)
+    in_background(_yield_to_successor, handover, secret)
+    in_background(_end_in_silence, heard)
     for kind, body in read_frames(cast(io.BufferedReader, call.upload).read1):
         heard.set()
         streams.receive(kind, body)

@@ -83,7 +83,7 @@ class Operation(Generic[Request, Reply, Event]):
 
 def dumps(value: object) -> bytes:
     """A record becomes an object, so that it can gain a field with a default and still be read."""
-    return files.to_json(_plain(value))
+    return files.to_json(plain(value))
 
 
 def loads(kind: Type[Record], data: bytes) -> Record:
@@ -91,7 +91,7 @@ def loads(kind: Type[Record], data: bytes) -> Record:
 
 
 def save(path: str, record: object) -> None:
-    files.write_json(path, _plain(record))
+    files.write_json(path, plain(record))
 
 
 def load(path: str, kind: Type[Record]) -> Optional[Record]:
@@ -118,11 +118,12 @@ def typed(kind: Type[Record], value: Any) -> Record:
     return value  # type: ignore[no-any-return]
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
+    """As JSON holds it."""
     if isinstance(value, enum.Enum):
         return value.value
     if hasattr(value, "_asdict"):
         value = value._asdict()
     if isinstance(value, dict):
-        return {name: _plain(it) for name, it in value.items()}
-    return [_plain(it) for it in value] if isinstance(value, (list, tuple)) else value
+        return {name: plain(it) for name, it in value.items()}
+    return [plain(it) for it in value] if isinstance(value, (list, tuple)) else value

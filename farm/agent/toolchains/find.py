@@ -7,7 +7,10 @@ import subprocess
 import sys
 from typing import Iterable, List, Optional, Sequence
 
-from farm.agent.call import Json, Refusal
+from farm.agent.protocol.operation import Refusal
+from farm.agent.protocol.toolchains import (
+    Tool,
+)
 from farm.agent.toolchains.store import Store
 
 SYSTEM_PATH = ["/usr/bin", "/bin", "/usr/local/bin"]
@@ -63,7 +66,7 @@ def own_python() -> str:
     return os.path.realpath(which("python3", SYSTEM_PATH) or sys.executable)
 
 
-def compilers(tool: str, where: str) -> List[Json]:
+def compilers(tool: str, where: str) -> List[Tool]:
     names = COMPILERS[tool]
     if where == "default":
         paths = [path for path in programs(names, "system") if os.path.dirname(path) in SYSTEM_PATH]
@@ -72,11 +75,11 @@ def compilers(tool: str, where: str) -> List[Json]:
     found = []
     for path in paths:
         try:
-            found.append({"bin": path, "version": compiler_version(path)})
+            found.append(Tool(bin=path, version=compiler_version(path)))
         except Refusal:
             if path == where:
                 raise
-    return [dict(each, cxx=_has_cxx(each["bin"])) for each in found] if where == "default" else found
+    return [each._replace(cxx=_has_cxx(each.bin)) for each in found] if where == "default" else found
 
 
 def _has_cxx(compiler: str) -> bool:
@@ -98,18 +101,18 @@ def cxx_beside(compiler: str) -> str:
     return os.path.join(folder, re.sub("gcc|clang", lambda found: CXX[found[0]], name))
 
 
-def bazels(where: str, version: Optional[str], store: Store) -> List[Json]:
+def bazels(where: str, version: Optional[str], store: Store) -> List[Tool]:
     found = programs(["bazel", "bazelisk"], where)
     if not found:
         return []
     prefix = os.path.dirname(os.path.dirname(os.path.realpath(found[0])))
     if os.path.isdir(os.path.join(prefix, "share/bazel/install")):
         command = conda_bazel_command(prefix, store)
-        return [{"command": command, "version": bazel_version(command[:1])}]
+        return [Tool(command=command, version=bazel_version(command[:1]))]
     # It may be bazelisk, which has to be told the version.
     told = ["/usr/bin/env", f"USE_BAZEL_VERSION={version}{'' if '.' in version else '.x'}"] if version else []
     command = [*told, found[0]]
-    return [{"command": command, "version": bazel_version(command)}]
+    return [Tool(command=command, version=bazel_version(command))]
 
 
 def bazel_version(command: List[str]) -> str:

@@ -4,9 +4,14 @@ import glob
 import os
 import shlex
 import time
-from typing import Callable, Dict
+from typing import Callable, Dict, List
 
-from farm.agent.call import Call, Json, Refusal
+from farm.agent.protocol import toolchains
+from farm.agent.protocol.operation import Call, Refusal
+from farm.agent.protocol.toolchains import (
+    InstallRequest,
+    Tool,
+)
 from farm.agent.toolchains import find, layout, lending, python
 from farm.agent.toolchains.store import Store
 from farm.agent.toolchains.unpack import unpack_upload
@@ -23,58 +28,59 @@ CLANG_CONFIG = """\
 """
 
 
-def install(request: Json, call: Call) -> Json:
-    def fill(folder: str) -> Json:
+@toolchains.INSTALL.serves
+def install(request: InstallRequest, call: Call[None]) -> Tool:
+    def fill(folder: str) -> Tool:
         items = unpack_upload(call.upload, folder)
-        ledger = lending.entries_for(folder, [item for item in items if not item["file"]])
-        record = {"tool": request["tool"], "version": request["version"]}
-        record.update(FINISH[request["finish"]](folder, dict(request, items=items)))
+        ledger = lending.entries_for(folder, [item for item in items if not item.header.file])
+        if request.finish == "conda-program":
+            made = _conda_program(folder, request, items)
+        else:
+            made = FINISH[request.finish](folder, request)
         ledger.update(lending.entries_for(folder, python.installed_wheels(folder, items)))
-        files.write_json(os.path.join(folder, lending.LEDGER), ledger)
-        record["lends"] = sorted(ledger)
-        return record
+        lending.write_ledger(folder, ledger)
+        tool, version = made.tool or request.tool, made.version or request.version
+        return made._replace(tool=tool, version=version, lends=sorted(ledger))
 
     os.umask(0o022)
-    store = Store(request["store"])
-    record = store.make(request["name"], fill)
-    store.pin(request["key"], request["name"])
+    store = Store(request.store)
+    record = store.make(request.name, fill)
+    store.pin(request.key, request.name)
     return record
 
 
-def _conda_bazel(folder: str, request: Json) -> Json:
+def _conda_bazel(folder: str, request: InstallRequest) -> Tool:
     # Bazel calls its install base corrupt unless the files are dated far ahead.
     future = time.time() + TEN_YEARS
     for parent, _, names in os.walk(os.path.join(folder, "share/bazel/install")):
         for name in names:
             os.utime(os.path.join(parent, name), (future, future))
-    return {"command": find.conda_bazel_command(folder, Store(request["store"]))}
+    return Tool(command=find.conda_bazel_command(folder, Store(request.store)))
 
 
-def _bazel(folder: str, request: Json) -> Json:
+def _bazel(folder: str, request: InstallRequest) -> Tool:
     bazel, bazelisk, launcher = (os.path.join(folder, name) for name in ("bazel", "bazelisk", "launch"))
     with open(bazel, "rb") as file:
         if not file.read(4).startswith((b"\x7fELF", b"#!")):
             remedy = "Check the URL. A site that wants a login answers with a web page."
-            raise Refusal(
-                f"what came for Bazel from {request['origin']} is no program", remedy, bad_input=True
-            )
-    version = request["version"] or find.bazel_version([bazel])
+            raise Refusal(f"what came for Bazel from {request.origin} is no program", remedy, bad_input=True)
+    version = request.version or find.bazel_version([bazel])
     if not os.path.exists(bazelisk):
-        return {"command": [bazel], "version": version}
+        return Tool(command=[bazel], version=version)
     # Given a path, bazelisk downloads nothing. It puts its home on PATH, so that must be the same everywhere.
     settings = f"USE_BAZEL_VERSION={shlex.quote(bazel)} BAZELISK_HOME={shlex.quote(folder + '/home')}"
     files.write_text(launcher, f'#!/bin/sh\n{settings} exec {shlex.quote(bazelisk)} "$@"\n', 0o755)
     # Its first run makes a link there, which two builds that start together would race for.
     find.run([launcher, "--print_env"], cwd=folder)
-    return {"command": [launcher], "version": version}
+    return Tool(command=[launcher], version=version)
 
 
-def _conda_gcc(folder: str, request: Json) -> Json:
+def _conda_gcc(folder: str, request: InstallRequest) -> Tool:
     _add_plain_names(folder)
-    return {"bin": os.path.join(folder, "bin/gcc")}
+    return Tool(bin=os.path.join(folder, "bin/gcc"))
 
 
-def _conda_clang(folder: str, request: Json) -> Json:
+def _conda_clang(folder: str, request: InstallRequest) -> Tool:
     # Some builds have settings that put all of the folder's headers and libraries on the search paths.
     for config in glob.glob(os.path.join(glob.escape(folder), "bin/*.cfg")):
         os.unlink(config)
@@ -88,7 +94,7 @@ def _conda_clang(folder: str, request: Json) -> Json:
     clang = os.path.join(folder, "bin/clang")
     triple = find.run([clang, "-dumpmachine"])
     files.write_text(os.path.join(folder, "bin", triple + ".cfg"), CLANG_CONFIG.format(triple=triple), 0o644)
-    return {"bin": clang}
+    return Tool(bin=clang)
 
 
 def _add_plain_names(folder: str) -> None:
@@ -99,34 +105,33 @@ def _add_plain_names(folder: str) -> None:
             os.symlink(os.path.basename(path), plain)
 
 
-def _conda_program(folder: str, request: Json) -> Json:
+def _conda_program(folder: str, request: InstallRequest, items: List[lending.Unpacked]) -> Tool:
     """Lists the package's own programs. Those of its dependencies, such as a Python, stay off PATH."""
-    package = request["tool"]
-    own = [item["paths"] for item in request["items"] if item["name"].rsplit("-", 2)[0] == package]
+    package = request.tool
+    own = [item.paths for item in items if item.header.name.rsplit("-", 2)[0] == package]
     # A package may be only a name for another, which then has the program.
     named = {"bin/" + package, *(path for path in own[0] if os.path.dirname(path) in ("bin", "sbin"))}
     programs = sorted(filter(find.is_program, (os.path.join(folder, path) for path in named)))
     if not programs:
         remedy = "Under `toolchain.programs`, name the package that has the program itself."
         raise Refusal(f"conda-forge's {package} has no program", remedy, bad_input=True)
-    return {"tool": "programs", "version": f"{package}-{request['version']}", "programs": programs}
+    return Tool("programs", f"{package}-{request.version}", programs=programs)
 
 
-def _python(folder: str, request: Json) -> Json:
+def _python(folder: str, request: InstallRequest) -> Tool:
     return python.describe(os.path.join(folder, "bin/python"))
 
 
-def _toolkit_part(folder: str, request: Json) -> Json:
-    tool = request["tool"]
-    return {"version": layout.version_of(tool, layout.of_unpacked(tool, folder), request["origin"])}
+def _toolkit_part(folder: str, request: InstallRequest) -> Tool:
+    tool = request.tool
+    return Tool(version=layout.version_of(tool, layout.of_unpacked(tool, folder), request.origin))
 
 
-FINISH: Dict[str, Callable[[str, Json], Json]] = {
+FINISH: Dict[str, Callable[[str, InstallRequest], Tool]] = {
     "bazel": _bazel,
     "conda-bazel": _conda_bazel,
     "conda-gcc": _conda_gcc,
     "conda-clang": _conda_clang,
-    "conda-program": _conda_program,
     "python": _python,
     "toolkit-part": _toolkit_part,
     "venv": python.finish_environment,

@@ -8,7 +8,7 @@ import os
 import re
 from typing import Dict, Iterator, List, Optional, Tuple
 
-from farm.agent.call import Refusal
+from farm.agent.protocol.operation import Refusal
 from farm.agent.toolchains import find
 from farm.agent.toolchains.soname import soname
 

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import time
-from typing import Dict, List, Optional
+from typing import Dict, List, Optional, Sequence
 
 from farm.agent.toolchains import find
 from farm.system import files
@@ -44,7 +44,7 @@ class Digests:
             self._changed = True
         return digest
 
-    def of_all(self, paths: List[Optional[str]]) -> str:
+    def of_all(self, paths: Sequence[Optional[str]]) -> str:
         each = [
             self.of(path) if path and os.path.isabs(path) and os.path.isfile(path) else "" for path in paths
         ]
@@ -66,8 +66,7 @@ def compiler(gcc: str, path: List[str], digests: Digests) -> str:
 
 
 def binutils(path: List[str], digests: Digests) -> str:
-    programs = [find.which(name, path) for name in BINUTILS]
-    return digests.of_all(programs)
+    return digests.of_all([find.which(name, path) for name in BINUTILS])
 
 
 def libc(digests: Digests) -> str:
@@ -76,7 +75,7 @@ def libc(digests: Digests) -> str:
     # A process that has just started has loaded the libc that builds will.
     names = ("libc.so", "libc-", "ld-musl")
     paths = sorted(path for path in loaded if os.path.basename(path).startswith(names))
-    return f"{glibc_version() or 'other'} {digests.of_all(list(paths))}"
+    return f"{glibc_version() or 'other'} {digests.of_all(paths)}"
 
 
 def glibc_version() -> Optional[str]:

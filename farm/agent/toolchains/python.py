@@ -8,8 +8,14 @@ import re
 import uuid
 from typing import List, Optional
 
-from farm.agent.call import Call, Json, Refusal
+from farm.agent.protocol import toolchains
+from farm.agent.protocol.operation import Call, Refusal
+from farm.agent.protocol.toolchains import (
+    InstallRequest,
+    Tool,
+)
 from farm.agent.toolchains import find
+from farm.agent.toolchains.lending import Unpacked
 from farm.agent.toolchains.store import RECORD, Store
 from farm.agent.toolchains.unpack import unpack_upload
 from farm.system import files
@@ -25,12 +31,11 @@ sys.stdout.buffer.write(os.fsencode(json.dumps({
 """
 
 
-def describe(python: str) -> Json:
-    description: Json = json.loads(find.run([python, "-I", "-c", DESCRIBE]))
-    return description
+def describe(python: str) -> Tool:
+    return Tool(**json.loads(find.run([python, "-I", "-c", DESCRIBE])))
 
 
-def pythons(where: str, version: Optional[str]) -> List[Json]:
+def pythons(where: str, version: Optional[str]) -> List[Tool]:
     names = ["python" + ".".join(version.split(".")[:2])] if version else []
     found = []
     for path in find.programs([*names, "python3", "python"], where):
@@ -38,27 +43,27 @@ def pythons(where: str, version: Optional[str]) -> List[Json]:
             found.append(describe(path))
         except Refusal:  # A version manager's stand-in for a Python that is not selected.
             continue
-        if not version or (found[-1]["version"] + ".").startswith(version + "."):
+        if not version or (found[-1].version + ".").startswith(version + "."):
             break
     return found
 
 
-def finish_environment(folder: str, request: Json) -> Json:
-    settings, wheels = request["settings"], _wheels(folder)
+def finish_environment(folder: str, request: InstallRequest) -> Tool:
+    venv, wheels = request.venv, _wheels(folder)
     own = (os.path.join(wheel, "pip") for wheel in wheels if os.path.basename(wheel).startswith("pip-"))
     borrowed = _in_site_packages(folder, "pip")
-    python = _create(settings["python"], folder, settings.get("pip") or [*own, *borrowed][0], wheels)
-    return dict(describe(python), requires=settings["requires"])
+    python = _create(venv.python, folder, venv.pip or [*own, *borrowed][0], wheels)
+    return describe(python)._replace(requires=venv.requires)
 
 
-def installed_wheels(folder: str, items: List[Json]) -> List[Json]:
+def installed_wheels(folder: str, items: List[Unpacked]) -> List[Unpacked]:
     """The items that are wheels, each with the `paths` that pip's record gives for it."""
     records = {
         _project(os.path.dirname(path)): path for path in _in_site_packages(folder, "*.dist-info/RECORD")
     }
     wheels = []
-    for item in (item for item in items if item["file"] and _project(item["name"]) in records):
-        record = records[_project(item["name"])]
+    for item in (item for item in items if item.header.file and _project(item.header.name) in records):
+        record = records[_project(item.header.name)]
         site_packages = os.path.relpath(os.path.dirname(os.path.dirname(record)), folder)
         with open(record, "rb") as file:
             rows = [row for row in csv.reader(map(os.fsdecode, file)) if len(row) > 1]
@@ -67,30 +72,31 @@ def installed_wheels(folder: str, items: List[Json]) -> List[Json]:
             scripts = [
                 path for path in paths if path.startswith("bin/") and _is_script(os.path.join(folder, path))
             ]
-            wheels.append(dict(item, paths=paths, relocated=dict.fromkeys(scripts, False)))
+            wheels.append(Unpacked(item.header, paths, dict.fromkeys(scripts, False)))
     return wheels
 
 
-def make_throwaway(request: Json, call: Call) -> Json:
+@toolchains.MAKE_THROWAWAY.serves
+def make_throwaway(request: toolchains.ThrowawayRequest, call: Call[None]) -> str:
     folder = os.path.join(call.root, "environments", uuid.uuid4().hex)
     os.makedirs(folder)
     try:
         unpack_upload(call.upload, folder)
-        python = _create(request["python"], folder, request["pip"], _wheels(folder), "--no-compile")
-        if request["dependencies"]:
-            store = Store(request["store"])
-            store.touch([request["dependencies"]])
-            _adopt_scripts(store.at(request["dependencies"]), folder)
-            _link_missing(store.at(request["dependencies"]), folder)
+        _create(request.venv.python, folder, request.venv.pip, _wheels(folder), "--no-compile")
+        if request.dependencies:
+            store = Store(request.store)
+            store.touch([request.dependencies])
+            _adopt_scripts(store.at(request.dependencies), folder)
+            _link_missing(store.at(request.dependencies), folder)
     except BaseException:
         files.remove(folder)
         raise
-    return {"folder": folder, "python": python}
+    return folder
 
 
-def remove_throwaway(request: Json, call: Call) -> Json:
-    files.remove(os.path.join(call.root, "environments", os.path.basename(request["folder"])))
-    return {}
+@toolchains.REMOVE_THROWAWAY.serves
+def remove_throwaway(folder: str, call: Call[None]) -> None:
+    files.remove(os.path.join(call.root, "environments", os.path.basename(folder)))
 
 
 def _adopt_scripts(stored: str, folder: str) -> None:

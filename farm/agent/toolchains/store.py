@@ -9,16 +9,29 @@ STORE/v1/.locks/NAME              held while NAME is made or removed
 
 import contextlib
 import glob
-import hashlib
-import json
 import os
 import pwd
 import re
 import stat
 import time
-from typing import Any, Callable, ContextManager, Dict, Iterable, List, Optional, Tuple
+from typing import (
+    Callable,
+    ContextManager,
+    Dict,
+    Iterable,
+    List,
+    Optional,
+    Sequence,
+    Tuple,
+)
 
-from farm.agent.call import Call, Json, Refusal
+from farm.agent.protocol import toolchains
+from farm.agent.protocol.operation import Call, Refusal, load
+from farm.agent.protocol.toolchains import (
+    Installed,
+    Tool,
+    name_for,
+)
 from farm.system import files
 
 FORMAT = "v1"
@@ -28,14 +41,13 @@ PREPARED = "/opt/farm"
 # Not /tmp, which Bazel's sandbox hides, and not the home folder, whose path differs between nodes.
 PER_USER = "/var/tmp/farm-{user}"
 CHECK_EVERY = 86400
-
-
-def name_for(label: str, content: Any) -> str:
-    text = json.dumps(content, sort_keys=True, ensure_ascii=False)
-    return f"{label}-{hashlib.sha256(os.fsencode(text)).hexdigest()[:12]}"
+ALWAYS_RECORDED = ("tool", "version", "files", "size")
+"""A record leaves other fields out when they are empty, since earlier releases go by which it has."""
 
 
 class Store:
+    """A node's toolchain store, which several processes may use at once."""
+
     def __init__(self, path: str) -> None:
         self.path = path
         self.folder = os.path.join(path, FORMAT)
@@ -78,11 +90,10 @@ class Store:
     def at(self, *names: str) -> str:
         return os.path.join(self.folder, *names)
 
-    def record(self, name: str) -> Optional[Json]:
-        record: Optional[Json] = files.read_json(self.at(name, RECORD))
-        return record
+    def record(self, name: str) -> Optional[Tool]:
+        return load(self.at(name, RECORD), Tool)
 
-    def records(self) -> Dict[str, Json]:
+    def records(self) -> Dict[str, Tool]:
         found = {name: self.record(name) for name in self.names()}
         return {name: record for name, record in found.items() if record and self._is_whole(name, record)}
 
@@ -95,7 +106,7 @@ class Store:
     def lock(self, name: str) -> ContextManager[None]:
         return files.locked(self.at(".locks", name))
 
-    def make(self, name: str, fill: Callable[[str], Json]) -> Json:
+    def make(self, name: str, fill: Callable[[str], Tool]) -> Tool:
         """Has `fill` make the installation, unless it is there. It works in place, as paths get baked in."""
         with self.lock(name):
             record = self.record(name)
@@ -109,20 +120,20 @@ class Store:
                     files.remove(folder)
                     raise
                 count, size = _weigh(folder)
-                record.update(name=name, files=count, size=size, checked=time.time())
-                files.write_json(self.at(name, RECORD), record)
+                record = record._replace(name=name, files=count, size=size, checked=time.time())
+                self._save(record)
             self.touch([name])
             return record
 
     def links(self, targets: Dict[str, str]) -> str:
         """A folder that has these links, by name, and nothing else."""
 
-        def fill(folder: str) -> Json:
+        def fill(folder: str) -> Tool:
             for name, target in targets.items():
                 os.symlink(target, os.path.join(folder, name))
-            return {"tool": "links", "version": ""}
+            return Tool("links")
 
-        return self.at(self.make(name_for("links", targets), fill)["name"])
+        return self.at(self.make(name_for("links", targets), fill).name)
 
     def touch(self, names: Iterable[str]) -> None:
         for name in names:
@@ -135,55 +146,55 @@ class Store:
         if files.read_json(self.at(".pins", key)) != name:
             files.write_json(self.at(".pins", key), name)
 
-    def _is_whole(self, name: str, record: Json) -> bool:
+    def _save(self, record: Tool) -> None:
+        fields = {name: it for name, it in record._asdict().items() if it or name in ALWAYS_RECORDED}
+        files.write_json(self.at(record.name, RECORD), fields)
+
+    def _is_whole(self, name: str, record: Tool) -> bool:
         """Cleaners of /var/tmp delete single old files, so an installation is counted now and then."""
-        if time.time() - record["checked"] < CHECK_EVERY:
+        if time.time() - record.checked < CHECK_EVERY:
             return True
         path = self.at(name, RECORD)
         with self.lock(name), contextlib.suppress(FileNotFoundError):
-            if _weigh(self.at(name))[0] >= record["files"]:
+            if _weigh(self.at(name))[0] >= record.files:
                 used = os.stat(path).st_mtime
-                files.write_json(path, dict(record, checked=time.time()))
+                self._save(record._replace(checked=time.time()))
                 os.utime(path, (used, used))
                 return True
             os.unlink(path)
         return False
 
 
-def installed(request: Json, call: Call) -> Json:
-    store = Store.open(request["store"], call.root)
-    return {"installed": [_describe(store, name) for name in store.records()]}
+@toolchains.LIST_INSTALLED.serves
+def installed(chosen: Optional[str], call: Call[None]) -> Sequence[Installed]:
+    store = Store.open(chosen, call.root)
+    return [_describe(store, name) for name in store.records()]
 
 
-def remove_unused(request: Json, call: Call) -> Json:
-    store = Store.open(request["store"], call.root)
+@toolchains.REMOVE_UNUSED.serves
+def remove_unused(request: toolchains.UnusedRequest, call: Call[None]) -> Sequence[Installed]:
+    store = Store.open(request.store, call.root)
     running = _running_commands()
 
     def is_wanted(name: str) -> bool:
-        recent = _last_used(store, name) > time.time() - request["older_than"]
+        recent = _last_used(store, name) > time.time() - request.older_than
         return recent or os.fsencode(store.at(name)) in running or files.is_locked(store.at(".locks", name))
 
     wanted = {name for name in store.names() if is_wanted(name)}
-    wanted |= {other for name in wanted for other in (store.record(name) or {}).get("requires", [])}
+    wanted |= {other for name in wanted for other in (store.record(name) or Tool()).requires}
     removed = []
     for name in sorted(set(store.names()) - wanted):
         removed.append(_describe(store, name))
-        if not request["dry_run"]:
+        if not request.dry_run:
             with store.lock(name):
                 files.remove(store.at(name, RECORD))
                 files.remove(store.at(name))
-    return {"removed": removed}
+    return removed
 
 
-def _describe(store: Store, name: str) -> Json:
-    record = store.record(name) or {"tool": "unfinished", "version": "", "size": _weigh(store.at(name))[1]}
-    return {
-        "name": record["tool"],
-        "version": record["version"],
-        "path": store.at(name),
-        "size": record["size"],
-        "last_used": _last_used(store, name),
-    }
+def _describe(store: Store, name: str) -> Installed:
+    record = store.record(name) or Tool("unfinished", size=_weigh(store.at(name))[1])
+    return Installed(record.tool, record.version, store.at(name), record.size, _last_used(store, name))
 
 
 def _last_used(store: Store, name: str) -> float:

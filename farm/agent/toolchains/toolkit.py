@@ -2,12 +2,18 @@
 
 import os
 import shutil
-from typing import Dict, List
+from typing import Callable, Dict, List, Sequence
 
-from farm.agent.call import Json, Refusal
+from farm.agent.protocol import toolchains
+from farm.agent.protocol.operation import Call, Refusal
+from farm.agent.protocol.toolchains import (
+    Tool,
+    ToolkitPart,
+    name_for,
+)
 from farm.agent.toolchains import layout
 from farm.agent.toolchains.measure import Digests
-from farm.agent.toolchains.store import Store, name_for
+from farm.agent.toolchains.store import Store
 from farm.system import files
 
 LAYOUT = 2
@@ -25,39 +31,39 @@ LIBRARIES =+ $(_SPACE_) "-L$(TOP)/lib64/stubs" "-L$(TOP)/lib64"
 CCCL_PROFILE = 'SYSTEM_INCLUDES += "-isystem" "$(TOP)/include/cccl" $(_SPACE_)\n'
 
 
-def join(store: Store, parts: List[Json], digests: Digests) -> Json:
-    """The toolkit's name and each part's measure. A part is in the store (`name`) or elsewhere (`root`)."""
-    tools = {part["tool"] for part in parts}
+def join(store: Store, parts: Sequence[ToolkitPart], digests: Digests, measures: Dict[str, str]) -> str:
+    """Returns the toolkit's folder, and adds each part's measure to `measures`."""
+    tools = {part.tool.tool: part.tool for part in parts}
     layouts = {
-        part["tool"]: layout.of_installed(part["tool"], part["root"], sorted(tools - {part["tool"], "cuda"}))
-        for part in parts
-        if "root" in part
+        name: layout.of_installed(name, tool.root, sorted(tools.keys() - {name, "cuda"}))
+        for name, tool in tools.items()
+        if tool.root
     }
-    measures = {}
-    for part in parts:
-        tool = part["tool"]
-        if tool in layouts:
-            content = {name: digests.of(path) for name, path in layouts[tool].items()}
-            measures[tool] = name_for(f"{tool}-{part['version']}", content)
-        else:
-            measures[tool] = part["name"]
+    own = {name: tool.name for name, tool in tools.items()}
+    for name, found in layouts.items():
+        own[name] = name_for(f"{name}-{tools[name].version}", {it: digests.of(found[it]) for it in found})
+    measures.update(own)
 
-    def fill(folder: str) -> Json:
+    def fill(folder: str) -> Tool:
         joined: layout.Layout = {}
-        for part in parts:
-            tool = part["tool"]
-            joined.update(
-                layouts[tool] if tool in layouts else layout.of_unpacked(tool, store.at(part["name"]))
-            )
+        for name, tool in tools.items():
+            joined.update(layouts[name] if tool.root else layout.of_unpacked(name, store.at(tool.name)))
         _place(joined, folder, os.path.realpath(store.folder))
-        return {"tool": "toolkit", "version": parts[0]["version"]}
+        return Tool("toolkit", parts[0].tool.version)
 
-    name = name_for("toolkit-" + parts[0]["version"], [LAYOUT, measures])
-    store.make(name, fill)
-    _mend_links(store, name, layouts)
+    toolkit = store.make(name_for("toolkit-" + parts[0].tool.version, [LAYOUT, own]), fill).name
+    _mend_links(store, toolkit, layouts)
     for part in parts:
-        _check(part, store.at(name))
-    return {"name": name, "measures": measures}
+        lacking = _lacking(part, lambda path: os.path.exists(store.at(toolkit, path)))
+        if lacking:
+            raise Refusal(*part.complaint(lacking))
+    return store.at(toolkit)
+
+
+@toolchains.FIND_LACKING.serves
+def lacking_on_node(part: ToolkitPart, call: Call[None]) -> Sequence[str]:
+    names = set(layout.of_installed(part.tool.tool, part.tool.root, []))
+    return _lacking(part, (names | {os.path.dirname(name) for name in names}).__contains__)
 
 
 def _place(joined: layout.Layout, folder: str, store: str) -> None:
@@ -101,14 +107,6 @@ def _mend_links(store: Store, name: str, layouts: Dict[str, layout.Layout]) -> N
                 os.replace(f"{link}.{os.getpid()}", link)
 
 
-def _check(part: Json, folder: str) -> None:
-    missing = [
-        f"{name} ({path})"
-        for name, paths in sorted(part["needs"].items())
-        for path in [path for path in paths if not os.path.exists(os.path.join(folder, path))][:1]
-    ]
-    if missing:
-        raise Refusal(
-            f"{part['tool']} {part['version']} from {part['origin']} lacks {', '.join(missing)}",
-            f"Install what is missing there, or give `toolchain.{part['tool']}` another `from`.",
-        )
+def _lacking(part: ToolkitPart, exists: Callable[[str], bool]) -> List[str]:
+    missing = {name: [path for path in paths if not exists(path)] for name, paths in part.needs.items()}
+    return [f"{name} ({paths[0]})" for name, paths in sorted(missing.items()) if paths]

@@ -2,9 +2,14 @@
 
 import os
 
-from farm.agent.call import Call, Json, Refusal
+from farm.agent.protocol import toolchains
+from farm.agent.protocol.operation import Call, Refusal
+from farm.agent.protocol.toolchains import (
+    Tool,
+    name_for,
+)
 from farm.agent.toolchains import find
-from farm.agent.toolchains.store import Store, name_for
+from farm.agent.toolchains.store import Store
 from farm.system import files
 
 PROGRAM = r"""
@@ -30,29 +35,28 @@ int main(int argc, char **) {
 """
 
 
-def try_toolchain(request: Json, call: Call) -> Json:
+@toolchains.PROVE.serves
+def try_toolchain(request: toolchains.ProofRequest, call: Call[None]) -> None:
     """The program is kept in the store, so a toolchain that has passed is not compiled for again."""
-    home, path = request["home"], request["path"]
-    options = ["-ccbin", request["gcc"], "-Xlinker", f"-rpath={home}/lib64"]
-    options += ["-DWITH_CUDNN", "-lcudnn"] if request["cudnn"] else []
-    options += [f"-gencode=arch=compute_{cap},code=sm_{cap}" for cap in request["caps"]]
+    home, path = request.home, request.path
+    options = ["-ccbin", request.gcc, "-Xlinker", f"-rpath={home}/lib64"]
+    options += ["-DWITH_CUDNN", "-lcudnn"] if request.cudnn else []
+    options += [f"-gencode=arch=compute_{cap},code=sm_{cap}" for cap in request.caps]
 
-    def fill(folder: str) -> Json:
+    def fill(folder: str) -> Tool:
         files.write_text(os.path.join(folder, "trial.cu"), PROGRAM)
         try:
             find.run([os.path.join(home, "bin/nvcc"), "trial.cu", "-o", "trial", *options], path, cwd=folder)
         except Refusal as refusal:
             remedy = "Without a `gcc` entry under `toolchain`, farm picks a compiler that this nvcc accepts."
             raise Refusal(f"a small CUDA program does not build. {refusal}", remedy) from None
-        return {"tool": "trial", "version": ""}
+        return Tool("trial")
 
-    store = Store(request["store"])
-    name = store.make(name_for("trial", [PROGRAM, options, request["fingerprint"]]), fill)["name"]
-    if request["caps"]:
+    store = Store(request.store)
+    name = store.make(name_for("trial", [PROGRAM, options, request.fingerprint]), fill).name
+    if request.caps:
         # cuDNN 8 loads cuBLAS for any call, and a toolkit has that only if it was asked for.
-        loads = not request["cudnn"].startswith("8.") or os.path.exists(
-            os.path.join(home, "lib64/libcublas.so")
-        )
+        loads = not request.cudnn.startswith("8.") or os.path.exists(os.path.join(home, "lib64/libcublas.so"))
         # The login's settings say which GPUs are ours, and may say where the driver is.
         login = [
             f"{key}={value}" for key, value in os.environ.items() if key.startswith(("CUDA_", "LD_LIBRARY"))
@@ -64,4 +68,3 @@ def try_toolchain(request: Json, call: Call) -> Json:
         except Refusal as refusal:
             cause = f"a small CUDA program builds, but fails on the GPU. {refusal}"
             raise Refusal(cause, "`farm doctor` checks the driver.") from None
-    return {}

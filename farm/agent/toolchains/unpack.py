@@ -4,45 +4,50 @@ import io
 import os
 import re
 import shutil
-import struct
 import tarfile
 from typing import IO, Any, BinaryIO, List, Set, Tuple
 
-from farm.agent.call import Json, Refusal
+from farm.agent.protocol.operation import Refusal, loads
+from farm.agent.protocol.sources import BLOCK_HEADER
+from farm.agent.protocol.toolchains import (
+    ItemHeader,
+    Relocation,
+)
 from farm.agent.toolchains import lending
 from farm.system import files
 
-BLOCK_HEADER = struct.Struct(">I")
 BLOCK = 1 << 20
 
 
-def unpack_upload(upload: BinaryIO, folder: str) -> List[Json]:
-    """Returns the items. Each gains the `paths` that it brought, and those `relocated`, true if binary."""
-    items: List[Json] = []
+def unpack_upload(upload: BinaryIO, folder: str) -> List[lending.Unpacked]:
+    items: List[lending.Unpacked] = []
     while True:
         line = upload.readline()
         if not line.endswith(b"\n"):
             raise Refusal("the upload was cut short", "Try again.")
-        item = files.from_json(line)
-        if item is None:
+        if line == b"null\n":
             return items
-        body, tree = io.BufferedReader(_Blocks(upload), BLOCK), _Tree(folder, item["name"])
+        item = loads(ItemHeader, line)
+        body, tree = io.BufferedReader(_Blocks(upload), BLOCK), _Tree(folder, item.name)
         paths: List[str] = []
-        if item.get("lender"):
-            paths, item["relocate"] = _borrow(item, tree)
-        elif item["file"]:
-            _write(body, tree.place(item["file"]), 0o755)
+        relocate = item.relocate
+        if item.lender:
+            paths, relocate = _borrow(item, item.lender, tree)
+        elif item.file:
+            _write(body, tree.place(item.file), 0o755)
         else:
             paths = _extract(body, item, tree)
         while body.read(BLOCK):  # Padding follows a tar archive.
             pass
-        for path, placeholder, is_binary in item["relocate"]:
+        for path, placeholder, is_binary in relocate:
             _relocate(tree.inside(path), placeholder, folder, is_binary)
-        relocated = {path: is_binary for path, _, is_binary in item["relocate"]}
-        items.append(dict(item, paths=dict.fromkeys(paths, item["name"]), relocated=relocated))
+        relocated = {it.path: it.is_binary for it in relocate}
+        items.append(lending.Unpacked(item, dict.fromkeys(paths, item.name), relocated))
 
 
 class _Blocks(io.RawIOBase):
+    """One item's blocks, as a stream."""
+
     def __init__(self, upload: BinaryIO) -> None:
         self._upload = upload
         self._left = 0
@@ -100,30 +105,31 @@ class _Tree:
         return path
 
 
-def _borrow(item: Json, tree: _Tree) -> Tuple[List[str], List[Tuple[str, str, bool]]]:
+def _borrow(item: ItemHeader, lender: str, tree: _Tree) -> Tuple[List[str], List[Relocation]]:
     """Links an archive's files from the installation that has them. Those that name its path are copied."""
-    lender = item["lender"]
-    entry = lending.read_ledger(lender).get(item["key"])
-    if not entry or not lending.is_whole(lender, entry):
-        raise Refusal(f"{lender} was removed while {item['name']} was taken from it", "Try again.")
-    for path, state in entry["files"].items():
+    entry = lending.read_ledger(lender).get(item.key)
+    if not entry or not entry.is_whole(lender):
+        raise Refusal(f"{lender} was removed while {item.name} was taken from it", "Try again.")
+    for path, state in entry.files.items():
         source = os.path.join(lender, path)
         if state == lending.FOLDER:
             tree.make_folder(path)
         elif state == lending.LINK:
             os.symlink(os.readlink(source), tree.place(path))
-        elif path in entry["relocate"]:
+        elif path in entry.relocate:
             shutil.copy(source, tree.place(path))
         else:
             files.link_or_copy(source, tree.place(path))
-    return list(entry["files"]), [(path, lender, is_binary) for path, is_binary in entry["relocate"].items()]
+    return list(entry.files), [
+        Relocation(path, lender, is_binary) for path, is_binary in entry.relocate.items()
+    ]
 
 
-def _extract(body: IO[bytes], item: Json, tree: _Tree) -> List[str]:
+def _extract(body: IO[bytes], item: ItemHeader, tree: _Tree) -> List[str]:
     names = []
-    skip = re.compile(item["skip"] or "(?!)")
+    skip = re.compile(item.skip or "(?!)")
     try:
-        with tarfile.open(fileobj=_decompress(body, item["codec"]), mode="r|", bufsize=BLOCK // 16) as tar:
+        with tarfile.open(fileobj=_decompress(body, item.codec), mode="r|", bufsize=BLOCK // 16) as tar:
             for member in tar:
                 member.name, member.linkname = _as_path(member.name), _as_path(member.linkname)
                 if skip.match(os.path.normpath(member.name)):
@@ -144,7 +150,7 @@ def _extract(body: IO[bytes], item: Json, tree: _Tree) -> List[str]:
         # Each decompressor has an error class of its own, and some use an OSError with no number.
         if isinstance(error, Refusal) or getattr(error, "errno", None):
             raise
-        cause = f"{item['name']} is damaged or cut short: {error}"
+        cause = f"{item.name} is damaged or cut short: {error}"
         raise Refusal(cause, "Download it again.", bad_input=True) from None
     return names
 

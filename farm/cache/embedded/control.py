@@ -11,7 +11,6 @@ import secrets
 import shutil
 import signal
 import socket
-import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -21,6 +20,7 @@ from typing import Any, BinaryIO
 from farm.cache.limits import GIB
 from farm.errors import FleetError
 from farm.system.files import read_json, write_json
+from farm.system.processes import detach
 
 SETTINGS = "cache.json"
 STATUS = "cache.status"
@@ -46,7 +46,6 @@ class EmbeddedCache:
         state_dir.mkdir(parents=True, exist_ok=True)
         self._state_dir = state_dir.absolute()
         self.log = self._state_dir / "cache.log"
-        self._process: subprocess.Popen[bytes] | None = None
         earlier = read_json(str(state_dir / SETTINGS), {})
         self.port: int = earlier.get("port") or _free_port()
         self.token: str = earlier.get("token") or secrets.token_hex(24)
@@ -67,16 +66,9 @@ class EmbeddedCache:
             if lock is None:
                 return
             (self._state_dir / STATUS).unlink(missing_ok=True)
-            with self.log.open("ab") as log:
-                # The server inherits the lock and holds it for life, however that ends.
-                self._process = subprocess.Popen(
-                    [sys.executable, "-P", "-m", "farm.cache.embedded", str(self._state_dir)],
-                    stdin=subprocess.DEVNULL,
-                    stdout=log,
-                    stderr=log,
-                    pass_fds=[lock.fileno()],
-                    start_new_session=True,
-                )
+            argv = [sys.executable, "-P", "-m", "farm.cache.embedded", str(self._state_dir)]
+            # The server inherits the lock and holds it for life, however that ends.
+            detach(argv, str(self.log), pass_fds=[lock.fileno()])
 
     def wait_ready(self) -> None:
         deadline = time.monotonic() + _START_SECONDS
@@ -116,8 +108,6 @@ class EmbeddedCache:
             if hangs:
                 return f"The cache did not stop when asked. Its log is {self.log}."
             time.sleep(_POLL_SECONDS)
-        if self._process:
-            self._process.wait()
         return self._status().get("note")
 
     def _status(self) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from grpc._cython import cygrpc  # type: ignore[attr-defined]
 
 from farm.cache import refusals
 from farm.cache.limits import MAX_MESSAGE
+from farm.system.threads import in_background
 
 log = logging.getLogger(__name__)
 
@@ -145,7 +146,7 @@ class GrpcServer:
         self._server.start()
         for _ in range(_ACCEPTS_AHEAD):
             self._server.request_call(self._queue, self._queue, self._accepted)
-        threading.Thread(target=self._wait_for_events, daemon=True).start()
+        in_background(self._wait_for_events)
         self._loop.call_soon(self._take_events)
 
     async def stop(self, grace: float) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from farm.cache.disk.entries import Disk
 from farm.cache.disk.folder import UPLOADER_LOCK
-from farm.units import format_size
+from farm.units import counted, format_size
 
 log = logging.getLogger(__name__)
 
@@ -85,5 +85,4 @@ class Backlog:
 
     def _left(self) -> str:
         totals = self._disk.totals()
-        objects = "1 object" if totals.queued_entries == 1 else f"{totals.queued_entries} objects"
-        return f"{objects} of {format_size(totals.queued_bytes)}"
+        return f"{counted(totals.queued_entries, 'object')} of {format_size(totals.queued_bytes)}"

@@ -11,7 +11,6 @@ import os
 import signal
 import sqlite3
 import sys
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -26,6 +25,7 @@ from farm.cache.refusals import Damaged, Missing
 from farm.cache.results import needed_blobs
 from farm.cache.s3.bucket import S3_ERRORS, Bucket, describe
 from farm.cache.s3.objects import Objects
+from farm.system.threads import in_background
 
 _THREADS = 16
 _WINDOW = 32
@@ -130,7 +130,7 @@ class Uploader:
 def main(folder: Path, url: str) -> None:
     # A service manager signals the whole group, just when the server needs us to drain.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    threading.Thread(target=_end_with_server, daemon=True).start()
+    in_background(_end_with_server)
     with (folder / UPLOADER_LOCK).open("ab") as lock:
         # Of the servers that share a folder, one uploads for all.
         fcntl.flock(lock, fcntl.LOCK_EX)

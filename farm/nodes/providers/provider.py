@@ -1,5 +1,6 @@
 """What every provider offers a run."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -56,10 +57,14 @@ def providers_of(fleet: Fleet, run_folder: Path) -> list[Provider]:
     return providers
 
 
-def most_nodes(fleet: Fleet) -> int:
-    return len(fleet.nodes) + (fleet.slurm.count if fleet.slurm else 0)
+def on_demand(fleet: Fleet) -> list[frozenset[str]]:
+    """The labels of each node that exists only during a run."""
+    return [fleet.slurm.labels] * fleet.slurm.count if fleet.slurm else []
 
 
-def offered_labels(fleet: Fleet) -> set[frozenset[str]]:
-    """The labels of each kind of node that a run can get."""
-    return {node.labels for node in fleet.nodes} | ({fleet.slurm.labels} if fleet.slurm else set())
+def node_on_demand(fleet: Fleet, name: str) -> NodeSpec | None:
+    """The one that a run calls by this name."""
+    from farm.nodes.providers.slurm import allocation
+
+    job = re.fullmatch(r"slurm-(\d+)", name)
+    return allocation(fleet.slurm, job[1]) if fleet.slurm and job else None

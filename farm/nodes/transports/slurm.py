@@ -3,21 +3,15 @@
 import re
 from collections.abc import Sequence
 
-from farm.agent.host.detach import BATCH_JOB
+from farm.agent.protocol.host import BATCH_JOB
 from farm.config.fleet import NodeSpec
-from farm.errors import NodeLost
+from farm.errors import NodeGone, NodeLost
 from farm.nodes.transports.transport import Connection, Process
 
 START = "<farm-step>"
-SLURM_MESSAGE = re.compile(rb"^(?:srun|slurmstepd)\b.*\n?", re.MULTILINE)
-ENDED = re.compile(
-    rb"^(?:srun|slurmstepd)\b.*(?:CANCELLED|aborted|Force Terminated|[Nn]ode fail)", re.MULTILINE
-)
+SLURM_MESSAGE = re.compile(rb"^(?:srun\b|slurmstepd\b|\[\d{4}-[\d:.T-]+\] error:).*\n?", re.MULTILINE)
+ENDED = re.compile(rb"CANCELLED|aborted|Force Terminated|[Nn]ode fail")
 GONE = re.compile(rb"has expired|Invalid job id|already completing or completed")
-
-
-class AllocationEnded(NodeLost):
-    """Unlike other lost nodes, it cannot come back."""
 
 
 def srun(job: str, argv: Sequence[str], *options: str) -> list[str]:
@@ -28,20 +22,22 @@ def srun(job: str, argv: Sequence[str], *options: str) -> list[str]:
 
 
 class StepConnection:
+    """Starts commands in an allocation, from the machine where Slurm's own commands run."""
+
     def __init__(self, spec: NodeSpec, login: Connection) -> None:
         assert spec.slurm_job
         self._name, self._job, self._login = spec.name, spec.slurm_job, login
 
-    def start(self, argv: Sequence[str]) -> "Step":
+    def start(self, argv: Sequence[str]) -> "SlurmStep":
         marked = ["sh", "-c", f'printf "{START}"; exec "$@"', "sh", *argv]
         # Without --unbuffered, Slurm holds output back until a line ends.
-        return Step(self._name, self._login.start(srun(self._job, marked, "--unbuffered")))
+        return SlurmStep(self._name, self._login.start(srun(self._job, marked, "--unbuffered")))
 
     def close(self) -> None:
         self._login.close()
 
 
-class Step:
+class SlurmStep:
     """Leaves out what srun and a task prolog print, and tells a lost allocation from a failed command."""
 
     def __init__(self, node: str, srun: Process) -> None:
@@ -65,7 +61,7 @@ class Step:
     def wait(self) -> tuple[int, bytes]:
         self._await_start()
         status, stderr = self._srun.wait()
-        if status != 0 and ENDED.search(stderr):
+        if status != 0 and any(map(ENDED.search, SLURM_MESSAGE.findall(stderr))):
             raise self._lost(stderr)
         return status, SLURM_MESSAGE.sub(b"", stderr)
 
@@ -82,5 +78,5 @@ class Step:
 
     def _lost(self, stderr: bytes) -> NodeLost:
         cause = f"the allocation cannot be used: {' '.join(stderr.decode(errors='replace').split())}"
-        kind = AllocationEnded if GONE.search(stderr) else NodeLost
+        kind = NodeGone if GONE.search(stderr) else NodeLost
         return kind(cause, place=self._node, remedy="`sacct` tells why a job ended.")

@@ -1,20 +1,20 @@
 """The controller's end of one node's tunnel. `farm.agent.net.relay` is the other."""
 
 import contextlib
-import json
 import logging
 import socket
 import threading
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from farm.agent.call import EVENT, FRAME_HEADER
+from farm.agent.protocol.host import RELAY, RelayRequest
+from farm.agent.protocol.operation import EVENT, ErrorReply, dumps, loads
 from farm.config.fleet import Fleet, NodeSpec
-from farm.errors import FarmError, FleetError, NodeLost
+from farm.errors import FarmError, FleetError, LoginRefused, NodeGone, NodeLost
 from farm.nodes.node import Node
-from farm.nodes.transports.slurm import AllocationEnded
 from farm.nodes.transports.transport import Process
-from farm.system.streams import NUMBER, OPEN, PING, RESET, Streams, read_frames
+from farm.system.streams import FRAME_HEADER, NUMBER, OPEN, PING, RESET, Streams, read_frames
+from farm.system.threads import in_background
 
 PING_INTERVAL = 15
 FIRST_PAUSE, LONGEST_PAUSE = 0.2, 10.0
@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 
 
 class _Relay(NamedTuple):
+    """The running relay on a node, and what it sends."""
+
     node: Node
     process: Process
     frames: Iterator[tuple[bytes, bytes]]
@@ -47,7 +49,7 @@ class Tunnel:
         with self._opening:
             if not self._relay:
                 self._relay = self._start_relay()
-                threading.Thread(target=self._carry, args=(self._relay,), daemon=True).start()
+                in_background(self._carry, self._relay)
             assert self.port
             return self.port
 
@@ -57,12 +59,11 @@ class Tunnel:
             try:
                 self.open()
                 return
-            except AllocationEnded:
+            except NodeGone:
                 return
             except (FarmError, OSError) as error:
                 log.warning("%s", error)
-                # Refused logins are tried rarely, since many of them get an address banned.
-                pause = min(2 * pause, LONGEST_PAUSE) if isinstance(error, NodeLost) else 6 * LONGEST_PAUSE
+                pause = error.PAUSE if isinstance(error, LoginRefused) else min(2 * pause, LONGEST_PAUSE)
 
     def close(self) -> None:
         self._closed.set()
@@ -72,19 +73,19 @@ class Tunnel:
     def _start_relay(self) -> _Relay:
         with contextlib.ExitStack() as on_failure:
             node = on_failure.enter_context(contextlib.closing(Node.open(self.spec, self._fleet)))
-            process = node.connection.start(node.argv("net.relay.serve"))
+            process = node.connection.start(node.argv(RELAY.name))
             on_failure.callback(process.close)
             with contextlib.suppress(BrokenPipeError):
-                process.write(json.dumps({"port": self.port, "secret": self._secret}).encode() + b"\n")
+                process.write(dumps(RelayRequest(self.port, self._secret)) + b"\n")
             frames = read_frames(process.read)
             kind, body = next(frames, (None, b""))
             if kind is None:
                 cause = f"the tunnel's relay ended at once. {process.wait()[1].decode(errors='replace')}"
                 raise NodeLost(cause.strip(), place=node.name, remedy="`farm doctor` checks the node.")
-            answer = json.loads(body)
             if kind != EVENT:
-                raise FleetError(answer["cause"], place=node.name, remedy=answer["remedy"])
-            self.port = answer["port"]
+                refusal = loads(ErrorReply, body)
+                raise FleetError(refusal.cause, place=node.name, remedy=refusal.remedy)
+            self.port = RELAY.read_event(body)
             on_failure.pop_all()
         log.info("%s: port %s is open", node.name, self.port)
         return _Relay(node, process, frames)
@@ -99,7 +100,7 @@ class Tunnel:
                 raise BrokenPipeError from None
 
         streams, ended = Streams(send), threading.Event()
-        threading.Thread(target=_ping, args=(streams, ended), daemon=True).start()
+        in_background(_ping, streams, ended)
         with contextlib.suppress(NodeLost, OSError):
             for kind, body in frames:
                 if kind == OPEN:

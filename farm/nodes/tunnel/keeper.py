@@ -14,10 +14,11 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from farm.config.fleet import Fleet, NodeSpec
-from farm.errors import BadInput, FarmError, FleetError, NodeLost
+from farm.errors import BadInput, FarmError, FleetError, LoginRefused, NodeLost
 from farm.nodes.tunnel.controller_end import Tunnel
-from farm.nodes.tunnel.tunnels import LOCK, SOCKET, socket_address
+from farm.nodes.tunnel.tunnels import LOCK, SOCKET, STATE, socket_address
 from farm.system.files import locked, read_json, write_json
+from farm.system.threads import in_background
 
 FORMAT = 1
 PATIENCE = float(os.environ.get("FARM_TUNNEL_PATIENCE", 900))
@@ -25,9 +26,11 @@ PATIENCE = float(os.environ.get("FARM_TUNNEL_PATIENCE", 900))
 
 
 class Keeper:
+    """Answers controllers on a socket, and remembers each tunnel's port in the run's folder."""
+
     def __init__(self, state_dir: Path, target: int) -> None:
         self._state_dir = state_dir
-        self._file = str(state_dir / "tunnels.json")
+        self._file = str(state_dir / STATE)
         self._target = target
         self._lock = threading.Lock()
         fresh = {"format": FORMAT, "secret": secrets.token_hex(16), "nodes": {}}
@@ -43,10 +46,10 @@ class Keeper:
         (self._state_dir / SOCKET).chmod(0o600)
         listener.listen(1024)
         for tunnel in self._tunnels.values():
-            threading.Thread(target=tunnel.restore, daemon=True).start()
-        threading.Thread(target=self._leave_when_useless, daemon=True).start()
+            in_background(tunnel.restore)
+        in_background(self._leave_when_useless)
         while True:
-            threading.Thread(target=self._answer, args=(listener.accept()[0],), daemon=True).start()
+            in_background(self._answer, listener.accept()[0])
 
     def _answer(self, controller: socket.socket) -> None:
         with contextlib.suppress(OSError, ValueError), controller, controller.makefile("rb") as requests:
@@ -56,7 +59,8 @@ class Keeper:
             try:
                 answer: dict[str, Any] = {"port": self._open(request) if request else None}
             except FarmError as error:
-                kind = next((kind for kind in (NodeLost, BadInput) if isinstance(error, kind)), FleetError)
+                kinds = (NodeLost, LoginRefused, BadInput)
+                kind = next((kind for kind in kinds if isinstance(error, kind)), FleetError)
                 answer = {"error": kind.__name__, "cause": error.cause, "remedy": error.remedy}
             controller.sendall(json.dumps(answer).encode() + b"\n")
 

@@ -22,10 +22,12 @@ from farm.system.files import locked
 from farm.system.processes import detach
 
 START_TIMEOUT = 120
-LOCK, LOG, SOCKET = "tunnels.lock", "tunnels.log", "tunnels.sock"
+LOCK, LOG, SOCKET, STATE = "tunnels.lock", "tunnels.log", "tunnels.sock", "tunnels.json"
 
 
 class Tunnels:
+    """A controller's handle on one run's tunnels, whichever controller opened them."""
+
     def __init__(self, state_dir: Path, fleet: Fleet, port: int) -> None:
         self._state_dir = state_dir.absolute()
         self._ssh_config = fleet.ssh_config and str(fleet.ssh_config.absolute())
@@ -34,7 +36,7 @@ class Tunnels:
 
     def open(self, spec: NodeSpec) -> int:
         """The port on the node, which stays the same for this `state_dir`."""
-        if spec.local and not spec.slurm_job:
+        if spec.is_this_machine:
             return self._port
         node = {key: value for key, value in dataclasses.asdict(spec).items() if key != "labels"}
         request: dict[str, Any] = {"node": node, "ssh_config": self._ssh_config, "target": self._port}
@@ -47,6 +49,11 @@ class Tunnels:
         if "error" in answer:
             raise getattr(errors, answer["error"])(answer["cause"], remedy=answer["remedy"], place=spec.name)
         return int(answer["port"])
+
+    def revive(self) -> None:
+        """Restarts the keeper if it has died. It restores the tunnels by itself."""
+        if (self._state_dir / STATE).exists():
+            self._start_keeper()
 
     def stop(self) -> None:
         self._ask({"stop": True})  # It never answers: the end of the connection is the end of the keeper.

@@ -4,9 +4,10 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+from farm.agent.protocol.host import Facts
 from farm.errors import BadInput, FarmError
 from farm.history.records import Blame, Failure
-from farm.nodes.facts import Facts
+from farm.nodes.facts import can_run
 from farm.nodes.node import Node
 from farm.run.checks.verify import caps_of, clean_python, run_trial, say_in_log
 from farm.run.context import RunContext
@@ -44,7 +45,7 @@ def smoke_test(
 
 def nodes_that_can_run(caps: Sequence[str], builder: Node, connected: Mapping[Node, Facts]) -> list[Node]:
     """The builder alone if it can, or else those with its CPU architecture and a GPU for these caps."""
-    with_gpu = [node for node, facts in connected.items() if any(gpu.can_run(caps) for gpu in facts.gpus)]
+    with_gpu = [node for node, facts in connected.items() if any(can_run(gpu, caps) for gpu in facts.gpus)]
     if not caps or builder in with_gpu:
         return [builder]
     return [node for node in with_gpu if connected[node].arch == connected[builder].arch]

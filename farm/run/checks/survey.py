@@ -1,7 +1,6 @@
 """A run's use of the checks: each node is checked for every waiting cell before it takes the first."""
 
 import contextlib
-import threading
 from collections.abc import Sequence
 
 from farm.errors import BadInput, FarmError
@@ -11,6 +10,7 @@ from farm.nodes.node import Node
 from farm.preflight.problem import Problem
 from farm.run.context import RunContext
 from farm.run.scheduler.messages import CellsRefused, Noted
+from farm.system.threads import in_background
 
 PATIENCE = 45.0
 """How long a node waits for a source that is slow to answer. The checks then go on beside its builds."""
@@ -38,8 +38,7 @@ def survey(context: RunContext, node: Node, cells: Sequence[Cell]) -> None:
                 node, [it for it in subjects if it.cell.id not in refused], report
             )
 
-    checking = threading.Thread(target=check, daemon=True)
-    checking.start()
+    checking = in_background(check)
     checking.join(PATIENCE)
 
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
+from farm.agent.protocol.host import Facts
 from farm.config.fleet import NodeSpec
 from farm.history.records import Blame, Failure, NodeRecord
 from farm.matrix.cell import Cell
-from farm.nodes.facts import Facts
 from farm.run.scheduler.placement import Traits
 
 STRIKES = 3

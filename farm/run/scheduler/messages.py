@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
+from farm.agent.protocol.host import Facts
 from farm.config.fleet import NodeSpec
 from farm.history.records import Artifact, CellRecord, Failure, RunRecord, Status
 from farm.matrix.cell import Cell
-from farm.nodes.facts import Facts
 from farm.nodes.providers.provider import Supply
 
 

@@ -1,6 +1,7 @@
 """Bazel's own releases, launched by a pinned bazelisk, and the version that a workspace asks for."""
 
 import contextlib
+import json
 import os
 import re
 from collections.abc import Mapping
@@ -159,5 +160,5 @@ def _lines(path: Path) -> list[str]:
             data = file.read(1 << 16)
     except FileNotFoundError:
         return []
-    text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", errors="replace")
+    text = data.decode(json.detect_encoding(data), errors="replace")
     return [line.strip() for line in text.splitlines() if line.strip() and not line.lstrip().startswith("#")]

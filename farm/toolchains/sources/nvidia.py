@@ -3,8 +3,8 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
+from typing import Any
 
-from farm.agent.call import Json
 from farm.errors import BadInput, FarmError, FleetError
 from farm.redaction import redact_url
 from farm.toolchains.bundles import Archive, Bundle, Machine, Order
@@ -21,6 +21,8 @@ PLATFORMS = {
     "ppc64le": ("linux-ppc64le",),
 }
 MOST_UPDATES = 9
+Manifest = dict[str, Any]
+"""NVIDIA's JSON, or a part of it."""
 
 
 class Nvidia:
@@ -66,7 +68,7 @@ class Nvidia:
             return {}
         return dict(re.findall(r"redistrib_(\d+(?:\.\d+)+(?:[-_+]cuda(\d+)[.\d]*?)?)\.json", listing))
 
-    def _manifests(self, base: str, candidates: list[str]) -> Iterator[tuple[str, Json]]:
+    def _manifests(self, base: str, candidates: list[str]) -> Iterator[tuple[str, Manifest]]:
         for candidate in candidates:
             url = f"{base}/redistrib_{candidate}.json"
             try:
@@ -77,7 +79,13 @@ class Nvidia:
                 raise FleetError("it is not a manifest", place=redact_url(url)) from None
 
     def _bundle(
-        self, tool: str, version: str, manifest: Json, wanted: Mapping[str, Part], cuda: str | None, base: str
+        self,
+        tool: str,
+        version: str,
+        manifest: Manifest,
+        wanted: Mapping[str, Part],
+        cuda: str | None,
+        base: str,
     ) -> Bundle:
         try:
             found = [a for name, part in wanted.items() for a in self._pick(manifest, name, part, cuda, base)]
@@ -85,7 +93,7 @@ class Nvidia:
             raise FleetError(f"the manifest of {tool} {version} is not in NVIDIA's format") from None
         return Bundle(tool=tool, version=version, archives=tuple(dict.fromkeys(found)), finish="toolkit-part")
 
-    def _pick(self, manifest: Json, name: str, part: Part, cuda: str | None, base: str) -> list[Archive]:
+    def _pick(self, manifest: Manifest, name: str, part: Part, cuda: str | None, base: str) -> list[Archive]:
         archives = []
         for component in part.nvidia:
             builds = manifest.get(component, {})
@@ -135,11 +143,11 @@ def _plain(name: str) -> str:
     return ".".join(map(str, release(name)))
 
 
-def _variant(variants: Json, name: str, cuda: str | None) -> Json:
+def _variant(variants: Manifest, name: str, cuda: str | None) -> Manifest:
     """Libraries have a build per major release of CUDA: `cuda11`, `cuda12`."""
     offered = sorted(variants, key=lambda variant: release(variant.removeprefix("cuda")))
     fitting = [v for v in offered if not cuda or release(v.removeprefix("cuda"))[:1] == release(cuda)[:1]]
     if not fitting:
         raise BadInput(f"this release of {name} is built for {' and '.join(offered)}, not for CUDA {cuda}")
-    entry: Json = variants[fitting[-1]]
+    entry: Manifest = variants[fitting[-1]]
     return entry

@@ -11,6 +11,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
+
 from farm.errors import BadInput, FleetError
 from farm.toolchains.bundles import Archive, Machine
 from farm.toolchains.compatibility import release
@@ -116,7 +118,7 @@ class Pip:
                 raise BadInput(f"it is not a valid wheel: {error}", place=wheel.name, remedy=remedy) from None
         markers = {**self._markers(), "extra": ""}
         applying = [each for each in needed if not each.marker or each.marker.evaluate(markers)]
-        return sorted({str(each) for each in applying if _canonical(each.name) not in given})
+        return sorted({str(each) for each in applying if canonicalize_name(each.name) not in given})
 
     def _built(self, source: str, scratch: Path) -> str:
         folder = tempfile.mkdtemp(dir=scratch)
@@ -180,7 +182,7 @@ def _constraints(requirements: Sequence[str]) -> Iterator[tuple[str, str]]:
             continue
         parsed.extras = set()
         if parsed.specifier or parsed.url:
-            yield _canonical(parsed.name), str(parsed)
+            yield canonicalize_name(parsed.name), str(parsed)
 
 
 def as_wheel(archive: Archive) -> Archive:
@@ -188,13 +190,9 @@ def as_wheel(archive: Archive) -> Archive:
 
 
 def project(wheel_name: str) -> str:
-    return _canonical(wheel_name.partition("-")[0])
+    return canonicalize_name(wheel_name.partition("-")[0])
 
 
 def _is_source(requirement: str) -> bool:
     """A folder, a source archive or a repository. `pip download` would not make a wheel of it."""
     return "/" in requirement.partition(";")[0] and ".whl" not in requirement
-
-
-def _canonical(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name).lower()

@@ -3,7 +3,8 @@ import subprocess
 import pytest
 
 from farm.agent.host import gpus
-from farm.nodes.facts import Gpu, measure_facts
+from farm.agent.protocol.host import Gpu
+from farm.nodes.facts import measure_facts
 
 OLD_DRIVER = """
 case "$1" in

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
+from farm.agent.protocol.host import Gpu
 from farm.config.tools import ToolSpec
 from farm.errors import FleetError
-from farm.nodes.facts import Gpu
 from farm.toolchains.trial import try_toolchain
 from tests.parts import nvidia
 from tests.parts.commands import farm

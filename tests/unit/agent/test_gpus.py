@@ -1,7 +1,8 @@
 import pytest
 
 from farm.agent.host.gpus import FIELDS, parse_table, split_into_instances, visible
-from farm.nodes.facts import Gpu, clock_offset
+from farm.agent.protocol.host import Gpu
+from farm.nodes.facts import can_run, clock_offset
 
 # From an H100 with driver 580.
 UUID = "GPU-16d144d6-80d9-2c24-4d62-6a97a7f49e10"
@@ -63,8 +64,8 @@ def test_visible_devices_are_counted_as_the_driver_counted_them_on_one_real_gpu(
 )
 def test_machine_code_runs_on_later_minor_versions_unless_it_is_specific(gpu, runs, refuses):
     card = Gpu(name="", compute_cap=gpu, memory=0, driver="")
-    assert not card.can_run(refuses)
-    assert all(card.can_run([*refuses, cap]) for cap in runs)
+    assert not can_run(card, refuses)
+    assert all(can_run(card, [*refuses, cap]) for cap in runs)
 
 
 def test_a_slow_answer_is_not_taken_for_a_wrong_clock():

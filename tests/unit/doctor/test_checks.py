@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from farm.agent.protocol.host import Facts, Gpu
 from farm.config.fleet import NodeSpec
 from farm.config.tools import Toolchain, ToolchainSpec, ToolSpec
 from farm.doctor.examine import merge
@@ -11,7 +12,6 @@ from farm.doctor.node_checks import check_node
 from farm.doctor.records import Advice, Disk, Examination, Host, NotInstalled, Severity
 from farm.errors import FleetError
 from farm.matrix.cell import Cell
-from farm.nodes.facts import Facts, Gpu
 
 GIB = 1 << 30
 T4 = Gpu(name="Tesla T4", compute_cap="7.5", memory=16 * GIB, driver="470.82.01")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from farm.archives.mirror import Archive
+from farm.archives.mirror import MirroredArchive
 
 
 def likely_names(name: str) -> set[str]:
@@ -16,7 +16,7 @@ def likely_names(name: str) -> set[str]:
     return {name, plain, *refs, *(f"v{ref}" for ref in refs if ref[0].isdigit())} - {""}
 
 
-def arrange(archives: Sequence[Archive]) -> list[dict[str, str]]:
+def arrange(archives: Sequence[MirroredArchive]) -> list[dict[str, str]]:
     """Checksums by name, in as few folders as let two archives be called `v1.0.tar.gz`."""
     folders: list[dict[str, str]] = []
     for archive in archives:

@@ -19,7 +19,7 @@ _scanning = threading.Lock()
 
 
 @dataclass(frozen=True, kw_only=True)
-class Archive:
+class MirroredArchive:
     sha256: str
     size: int
     file: Path
@@ -32,7 +32,7 @@ class Mirror:
         self.folder = mirrors.archives or home / "archives"
         self._checksums = home / CHECKSUMS
 
-    def archives(self) -> list[Archive]:
+    def archives(self) -> list[MirroredArchive]:
         """Reads only the files that changed since the last call, in this process or another."""
         copies: dict[str, list[Path]] = {}
         with _scanning:
@@ -48,7 +48,9 @@ class Mirror:
                 write_json(str(self._checksums), current)
         return [_archive(checksum, files) for checksum, files in sorted(copies.items())]
 
-    def add(self, source: Path, *, expected: str | None = None, aliases: Sequence[str] = ()) -> Archive:
+    def add(
+        self, source: Path, *, expected: str | None = None, aliases: Sequence[str] = ()
+    ) -> MirroredArchive:
         """Stores nothing unless the content has the `expected` SHA-256."""
         self.folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".adding-", dir=self.folder) as scratch:
@@ -80,9 +82,9 @@ def is_archive_name(name: str) -> bool:
     return bool(name) and not name.startswith(".") and not name.endswith(UNFINISHED)
 
 
-def _archive(checksum: str, files: Sequence[Path]) -> Archive:
+def _archive(checksum: str, files: Sequence[Path]) -> MirroredArchive:
     names = tuple(sorted({file.name for file in files}))
-    return Archive(sha256=checksum, size=files[0].stat().st_size, file=files[0], names=names)
+    return MirroredArchive(sha256=checksum, size=files[0].stat().st_size, file=files[0], names=names)
 
 
 def _duplicate(source: Path, target: Path) -> Path:

@@ -12,7 +12,7 @@ from farm.history.journal import Journal
 from farm.history.records import CellRecord, Obstacle, RunRecord
 from farm.home import farm_home
 from farm.units import counted, format_duration
-from farm.why.build import Build
+from farm.why.build import LoggedBuild
 from farm.why.compare import load_build, nearest
 from farm.why.differences import find_obstacles
 
@@ -88,11 +88,11 @@ def _name(side: Side) -> str:
     return f"{side[1].id} of run {side[0].id}"
 
 
-def _about(side: Side, build: Build) -> dict[str, object]:
+def _about(side: Side, build: LoggedBuild) -> dict[str, object]:
     return {"run": side[0].id, "cell": side[1].id, "logged_actions": len(build.actions)}
 
 
-def _note(side: Side, build: Build) -> str | None:
+def _note(side: Side, build: LoggedBuild) -> str | None:
     if build.actions:
         return None
     if side[1].executed or side[1].cached:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from farm.diagnose.blocks import read_blocks
-from farm.diagnose.signatures import Pattern, Role, Signature, any_of, load_table, patterns_of
+from farm.diagnose.signatures import FindingRole, Pattern, Signature, any_of, load_table, patterns_of
 from farm.redaction import redact
 
 MAX_TEXT = 400
@@ -73,14 +73,16 @@ class _Scan:
 
     def findings(self) -> list[Finding]:
         ranked = sorted(self._found.items(), key=lambda found: (found[0].role, found[1].line))
-        causes, errors, symptoms = ([found for each, found in ranked if each.role is role] for role in Role)
+        causes, errors, symptoms = (
+            [found for each, found in ranked if each.role is role] for role in FindingRole
+        )
         if causes:
             # An error after a known cause is its echo. One before it may be a failure of its own.
             return causes + [error for error in errors if error.line < causes[0].line]
         return errors or self._earlier or symptoms
 
     def _wanted(self, signature: Signature) -> bool:
-        if signature.role is Role.CAUSE:
+        if signature.role is FindingRole.CAUSE:
             return signature not in self._found
         return not any(found.role <= signature.role for found in self._found)
 

@@ -15,7 +15,7 @@ Pattern: TypeAlias = "re2._Regexp[bytes]"
 _START = r"(?:^|[\s\]])"
 
 
-class Role(IntEnum):
+class FindingRole(IntEnum):
     """In the order in which findings are listed."""
 
     CAUSE = 0
@@ -26,14 +26,14 @@ class Role(IntEnum):
 @dataclass(frozen=True, kw_only=True)
 class Signature:
     kind: str
-    role: Role
+    role: FindingRole
     patterns: tuple[str, ...]
     cause: str
     fix: str
 
 
 @dataclass(frozen=True, kw_only=True)
-class Table:
+class SignatureTable:
     signatures: tuple[Signature, ...]
     chatter: tuple[str, ...]
     harmless: tuple[str, ...]
@@ -44,13 +44,15 @@ class Table:
 
 
 @functools.cache
-def load_table() -> Table:
+def load_table() -> SignatureTable:
     data = tomllib.loads(resources.files(__package__).joinpath("signatures.toml").read_text("utf-8"))
     signatures = tuple(
-        Signature(**{**entry, "role": Role[entry["role"].upper()], "patterns": tuple(entry["patterns"])})
+        Signature(
+            **{**entry, "role": FindingRole[entry["role"].upper()], "patterns": tuple(entry["patterns"])}
+        )
         for entry in data.pop("signature")
     )
-    return Table(signatures=signatures, **{name: tuple(patterns) for name, patterns in data.items()})
+    return SignatureTable(signatures=signatures, **{name: tuple(patterns) for name, patterns in data.items()})
 
 
 @functools.lru_cache(maxsize=256)

@@ -7,12 +7,12 @@ from farm.documents.scalars import TIME_LIMIT
 from farm.documents.tree import Text
 from farm.matrix.axes import MODE_FLAGS
 from farm.matrix.cell import Build, Step
-from farm.matrix.keys import Settings, StepEntry
+from farm.matrix.keys import Layer, StepEntry
 from farm.matrix.shell import to_script
 from farm.matrix.templates import check, fill, parse, variables_in
 
 
-def bind(settings: Settings, axes: Mapping[str, str], tools: Mapping[str, str]) -> Build:
+def bind(settings: Layer, axes: Mapping[str, str], tools: Mapping[str, str]) -> Build:
     """`axes` and `tools` are variables by dotted name. `settings` has only the steps that apply."""
     variables = {**tools, **axes}
 
@@ -41,7 +41,7 @@ def bind(settings: Settings, axes: Mapping[str, str], tools: Mapping[str, str]) 
     )
 
 
-def bound_texts(settings: Settings) -> Iterator[Text]:
+def bound_texts(settings: Layer) -> Iterator[Text]:
     """The texts that are filled in on a node, and so may name its tools."""
     for texts in (settings.flags, settings.targets, settings.tests, settings.artifacts):
         yield from texts or ()
@@ -51,7 +51,7 @@ def bound_texts(settings: Settings) -> Iterator[Text]:
         yield from step.env.values()
 
 
-def all_steps(settings: Settings) -> Iterator[StepEntry]:
+def all_steps(settings: Layer) -> Iterator[StepEntry]:
     for entries in (settings.configure, settings.steps, settings.package):
         yield from entries or ()
     if settings.smoke:

@@ -43,7 +43,7 @@ def expand(grid: Grid, spell: Speller) -> list[Values]:
     # With `include` alone there is no combination to add to, so each entry is a cell.
     product = itertools.product(*axes.values()) if axes or not grid.include else ()
     cells = [dict(zip(axes, combination, strict=True)) for combination in product]
-    index = _Index(cells)
+    index = _CellIndex(cells)
 
     excluded: set[int] = set()
     for entry in grid.exclude:
@@ -68,7 +68,7 @@ def expand(grid: Grid, spell: Speller) -> list[Values]:
     return distinct
 
 
-class _Index:
+class _CellIndex:
     """Finds the cells that have some values, without a scan of them all for each entry."""
 
     def __init__(self, cells: Sequence[Values]) -> None:

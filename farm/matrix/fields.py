@@ -12,7 +12,7 @@ from farm.documents.suggest import suggest
 from farm.documents.tree import Text
 from farm.matrix.build import bound_texts, inside
 from farm.matrix.cell import GitSource, Patch, Replacement, Scope, Verify
-from farm.matrix.keys import GitEntry, ScopeEntry, Settings, VerifyEntry
+from farm.matrix.keys import GitEntry, Layer, ScopeEntry, VerifyEntry
 from farm.matrix.templates import TOOL_VARIABLES, Variable, fill, variables_in
 from farm.matrix.tools import requirements_of
 
@@ -34,7 +34,7 @@ def source_of(entry: Text | GitEntry, axes: Mapping[str, str]) -> Path | GitSour
     )
 
 
-def edits_of(settings: Settings, axes: Mapping[str, str]) -> Iterator[Patch | Replacement]:
+def edits_of(settings: Layer, axes: Mapping[str, str]) -> Iterator[Patch | Replacement]:
     for patch in settings.patches or ():
         place = patch.file.place
         file = place.path(fill(patch.file, axes))
@@ -50,7 +50,7 @@ def edits_of(settings: Settings, axes: Mapping[str, str]) -> Iterator[Patch | Re
         yield Replacement(path=name, old=str(old), new=str(new), place=str(path.place))
 
 
-def workspace_of(settings: Settings, axes: Mapping[str, str]) -> str:
+def workspace_of(settings: Layer, axes: Mapping[str, str]) -> str:
     folder = settings.workspace and fill(settings.workspace, axes)
     return os.path.normpath(inside("source", folder, "examples")) if folder else "."
 
@@ -67,7 +67,7 @@ def verify_of(entry: VerifyEntry | None, axes: Mapping[str, str]) -> Verify:
     return Verify(imports=imports, packages=tuple(requirements_of(entry.packages, axes).values()), **checks)
 
 
-def affects_of(settings: Settings, axes: Mapping[str, str]) -> dict[str, Scope]:
+def affects_of(settings: Layer, axes: Mapping[str, str]) -> dict[str, Scope]:
     """By environment variable. `matrix.AXIS` stands for every name under which scripts get that axis."""
     affects: dict[str, Scope] = {}
     for name, entry in (settings.affects or {}).items():

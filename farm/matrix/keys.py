@@ -77,7 +77,7 @@ _SCOPE = either(_NOTHING.then(lambda _: ScopeEntry()), declared(ScopeEntry))
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class Layer:
     """What a matrix, a recipe or an override says about a build. None: it says nothing."""
 
     workspace: Annotated[Text | None, TEXT.about("The folder in `source` where Bazel and steps run.")] = None
@@ -121,7 +121,7 @@ class Settings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Override(Settings):
+class Override(Layer):
     if_: Annotated[Condition, _IF] = field(default_factory=dict)
     versions: Annotated[Releases | None, _RELEASES.about("Only for these releases of the project.")] = None
     with_: Annotated[Texts, _TEXTS.about("Only for cells that have all these tools or axes.")] = ()
@@ -151,7 +151,7 @@ def _pattern(text: Text) -> re.Pattern[str]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Recipe(Settings):
+class Recipe(Layer):
     description: Annotated[Text | None, TEXT.about("One line, for `farm recipe`.")] = None
     versions: Annotated[Releases | None, _RELEASES.about("The releases that the recipe can build.")] = None
     version_from: Annotated[
@@ -190,7 +190,7 @@ class NeedsEntry:
 
 
 @dataclass(frozen=True, kw_only=True)
-class MatrixFile(Settings):
+class MatrixFile(Layer):
     name: Annotated[Text | None, TEXT.about("Default: from the file's name, or its folder's.")] = None
     source: Annotated[
         Text | GitEntry | None,

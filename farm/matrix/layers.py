@@ -6,15 +6,15 @@ from typing import Any
 
 from farm.config.toolchain_key import ToolEntry, names_a_source
 from farm.matrix.axes import Speller
-from farm.matrix.keys import Condition, Override, Settings, VerifyEntry
+from farm.matrix.keys import Condition, Layer, Override, VerifyEntry
 from farm.toolchains.compatibility import Release
 
 _ADDED = ("packages", "packages_no_deps", "patches", "replace", "flags")
 _MERGED = ("env", "affects")
-_KEYS = [field.name for field in dataclasses.fields(Settings)]
+_KEYS = [field.name for field in dataclasses.fields(Layer)]
 
 
-def merge(layers: Iterable[Settings]) -> Settings:
+def merge(layers: Iterable[Layer]) -> Layer:
     """Flags, packages and edits add up; mappings merge by key; for all else the last word wins."""
     merged: dict[str, Any] = {}
     for layer in layers:
@@ -30,7 +30,7 @@ def merge(layers: Iterable[Settings]) -> Settings:
             elif key in _MERGED:
                 value = merged.get(key, {}) | value
             merged[key] = value
-    return Settings(**merged)
+    return Layer(**merged)
 
 
 def merge_tools(under: Mapping[str, ToolEntry], over: Mapping[str, ToolEntry]) -> dict[str, ToolEntry]:
@@ -62,17 +62,17 @@ def holds(condition: Condition, values: Mapping[str, str], spell: Speller) -> bo
     )
 
 
-def fits_cell(layer: Settings, values: Mapping[str, str], version: Release, spell: Speller) -> bool:
+def fits_cell(layer: Layer, values: Mapping[str, str], version: Release, spell: Speller) -> bool:
     if not isinstance(layer, Override):
         return True
     return (layer.versions is None or version in layer.versions) and holds(layer.if_, values, spell)
 
 
-def asks_what_is_present(layer: Settings) -> bool:
+def asks_what_is_present(layer: Layer) -> bool:
     return isinstance(layer, Override) and bool(layer.with_ or layer.without)
 
 
-def fits_present(layer: Settings, present: Collection[str]) -> bool:
+def fits_present(layer: Layer, present: Collection[str]) -> bool:
     if not isinstance(layer, Override):
         return True
     return all(name in present for name in layer.with_) and not any(name in present for name in layer.without)

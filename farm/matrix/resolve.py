@@ -16,7 +16,7 @@ from farm.matrix.bazel_words import uses_native_cpu
 from farm.matrix.build import bind, inside
 from farm.matrix.cell import Build, Cell, GitSource
 from farm.matrix.expand import Grid, Values
-from farm.matrix.keys import MatrixFile, Override, Recipe, RecipeEntry, RequiresEntry, Settings, Tested
+from farm.matrix.keys import Layer, MatrixFile, Override, Recipe, RecipeEntry, RequiresEntry, Tested
 from farm.matrix.recipe import default_tools, project_release, tested_for, untested_tools
 from farm.matrix.releases import NIGHTLY
 from farm.matrix.templates import fill
@@ -38,7 +38,7 @@ class Matrix:
     spell: Speller
 
     @property
-    def layers(self) -> Sequence[Settings]:
+    def layers(self) -> Sequence[Layer]:
         return (self.recipe, *self.recipe.overrides, self.file, *self.file.overrides)
 
 
@@ -50,7 +50,7 @@ def resolve(
     source = fields.source_of(matrix.file.source or Text(".", matrix.grid.place), axes)
     version, warnings = _release(matrix, source, axes)
 
-    def settle(tested: Tested | None) -> tuple[list[Settings], Settings, ToolchainSpec]:
+    def settle(tested: Tested | None) -> tuple[list[Layer], Layer, ToolchainSpec]:
         defaults = {**(default_tools(tested) if tested else {}), **inherited}
         applied = _layers_for(matrix, values, axes, version, defaults)
         settings = _without_other_cells_entries(layers.merge(applied), values, matrix.spell)
@@ -113,7 +113,7 @@ def _layers_for(
     axes: Mapping[str, str],
     version: Release,
     defaults: Mapping[str, ToolSpec],
-) -> list[Settings]:
+) -> list[Layer]:
     """Which tools a cell has is settled first, by the layers that do not themselves depend on that."""
     fitting = [layer for layer in matrix.layers if layers.fits_cell(layer, values, version, matrix.spell)]
     if not any(map(layers.asks_what_is_present, fitting)):
@@ -125,7 +125,7 @@ def _layers_for(
     return [layer for layer in fitting if layers.fits_present(layer, present)]
 
 
-def _without_other_cells_entries(settings: Settings, values: Values, spell: Speller) -> Settings:
+def _without_other_cells_entries(settings: Layer, values: Values, spell: Speller) -> Layer:
     kept: dict[str, Any] = {
         key: tuple(entry for entry in entries if layers.holds(entry.if_, values, spell))
         for key in ("patches", "replace", "configure", "steps", "package")
@@ -144,7 +144,7 @@ def _compiler_inputs(build: Build) -> Iterator[str]:
         yield from step.env.values()
 
 
-def _may_fail(settings: Settings, values: Values, axes: Mapping[str, str], spell: Speller) -> bool:
+def _may_fail(settings: Layer, values: Values, axes: Mapping[str, str], spell: Speller) -> bool:
     if isinstance(settings.allow_failure, tuple):
         return any(layers.holds(condition, values, spell) for condition in settings.allow_failure)
     return _is_true(settings.allow_failure, "allow_failure", axes)

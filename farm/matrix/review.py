@@ -11,7 +11,7 @@ from farm.matrix.axes import TOOL_AXES
 from farm.matrix.bazel_words import looks_like_two_flags
 from farm.matrix.build import all_steps, bound_texts
 from farm.matrix.cell import Cell
-from farm.matrix.keys import Condition, Override, Settings
+from farm.matrix.keys import Condition, Layer, Override
 from farm.matrix.resolve import Matrix
 from farm.matrix.templates import TOOL_VARIABLES, check, texts_in, variables_in
 from farm.toolchains.choices import wants_of
@@ -99,12 +99,12 @@ def _unknown_values(condition: Condition, values: Mapping[str, set[str]], matrix
                 yield f"{choice.place}: `{axis}` is never `{choice}`, so this matches no cell. {hint}"
 
 
-def _own_layers(matrix: Matrix) -> Sequence[Settings]:
+def _own_layers(matrix: Matrix) -> Sequence[Layer]:
     """A recipe may speak of axes that a matrix lacks, so it is not held to the same checks."""
     return (matrix.file, *matrix.file.overrides)
 
 
-def _conditions(layers: Sequence[Settings]) -> Iterator[Condition]:
+def _conditions(layers: Sequence[Layer]) -> Iterator[Condition]:
     for layer in layers:
         if isinstance(layer, Override):
             yield layer.if_

@@ -15,7 +15,7 @@ from farm.documents.tree import Text
 from farm.matrix.axes import TOOL_AXES
 from farm.matrix.build import bound_texts
 from farm.matrix.expand import Values
-from farm.matrix.keys import Settings
+from farm.matrix.keys import Layer
 from farm.matrix.templates import fill, variables_in
 from farm.toolchains.parts import PARTS
 
@@ -57,7 +57,7 @@ def choose_tools(
     return wants
 
 
-def needs_of(settings: Settings, wants: Wants, axes: Mapping[str, str]) -> ToolchainSpec:
+def needs_of(settings: Layer, wants: Wants, axes: Mapping[str, str]) -> ToolchainSpec:
     """To name a tool's variable, or a package, is to ask for that tool."""
     named = {variable.owner for text in bound_texts(settings) for variable in variables_in(text)}
     no_deps = requirements_of(settings.packages_no_deps or (), axes)

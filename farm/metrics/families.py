@@ -67,7 +67,7 @@ class Series(NamedTuple):
 Samples = dict[Series, float]
 
 
-class Snapshot(Collector):
+class SampleCollector(Collector):
     """Samples in the form that prometheus-client takes."""
 
     def __init__(self, samples: Samples) -> None:
@@ -86,4 +86,4 @@ class Snapshot(Collector):
 
 
 def as_text(samples: Samples) -> bytes:
-    return generate_latest(Snapshot(samples))
+    return generate_latest(SampleCollector(samples))

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from prometheus_client import push_to_gateway
 from prometheus_client.parser import text_string_to_metric_families
 
-from farm.metrics.families import Family, Samples, Series, Snapshot
+from farm.metrics.families import Family, SampleCollector, Samples, Series
 from farm.metrics.ledger import Ledger
 
 JOB = "farm"
@@ -44,7 +44,9 @@ def push(gateway: Gateway, ledger: Ledger, matrices: Collection[str]) -> None:
         totals = _group(ours, matrix)
         shown = added_up(totals, _group(theirs, matrix), pushed)
         grouping = {"matrix": matrix} if matrix else {}
-        push_to_gateway(gateway.url, JOB, Snapshot(shown), grouping, handler=functools.partial(_put, gateway))
+        push_to_gateway(
+            gateway.url, JOB, SampleCollector(shown), grouping, handler=functools.partial(_put, gateway)
+        )
         counters = (series for series in totals if series.metric in COUNTERS)
         ledger.note_push(gateway.url, {series: (totals[series], shown[series]) for series in counters})
 

@@ -28,7 +28,7 @@ class SharedObstacle:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Facts:
+class RunFacts:
     run: RunRecord
     status: str
     """The run's, or `interrupted`."""
@@ -132,11 +132,11 @@ def _shared_traits(cells: Sequence[CellRecord]) -> set[tuple[str, str]]:
     return set.intersection(*({*cell.values.items(), ("node", cell.node or "none")} for cell in cells))
 
 
-def gather(journal: Journal, run: RunRecord, obstacles: Mapping[str, list[Obstacle]]) -> Facts:
+def gather(journal: Journal, run: RunRecord, obstacles: Mapping[str, list[Obstacle]]) -> RunFacts:
     earlier = journal.runs(run.matrix, before=run.started)
     finished = (each for each in earlier if each.status in (Status.PASSED, Status.FAILED))
     publish = Publisher()
-    return Facts(
+    return RunFacts(
         run=run,
         status=journal.shown_status(run),
         end=end_of(run, time.time() if journal.has_controller(run.id) else None),

@@ -13,7 +13,7 @@ Key = tuple[str, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Grid:
+class CellGrid:
     matrix: str
     cells: list[CellRecord]
     fixed: dict[str, str]
@@ -26,7 +26,7 @@ class Grid:
     slots: dict[tuple[Key, Key], list[CellRecord]]
 
 
-def grids(cells: Sequence[CellRecord]) -> list[Grid]:
+def grids(cells: Sequence[CellRecord]) -> list[CellGrid]:
     matrices = dict.fromkeys(cell.matrix for cell in cells)
     return [_grid(matrix, [cell for cell in cells if cell.matrix == matrix]) for matrix in matrices]
 
@@ -37,7 +37,7 @@ def spans(keys: list[Key], depth: int) -> dict[int, int]:
     return {indexes[0]: len(indexes) for indexes in (list(run) for _, run in runs)}
 
 
-def _grid(matrix: str, cells: list[CellRecord]) -> Grid:
+def _grid(matrix: str, cells: list[CellRecord]) -> CellGrid:
     names = dict.fromkeys(axis for cell in cells for axis in cell.values)
     values = {axis: list(dict.fromkeys(cell.values.get(axis, "") for cell in cells)) for axis in names}
     ranks = {(axis, value): rank for axis in names for rank, value in enumerate(values[axis])}
@@ -58,7 +58,7 @@ def _grid(matrix: str, cells: list[CellRecord]) -> Grid:
     slots = defaultdict(list)
     for cell in cells:
         slots[_key(cell, down), _key(cell, across)].append(cell)
-    return Grid(
+    return CellGrid(
         matrix=matrix,
         cells=cells,
         fixed={axis: values[axis][0] for axis in names if axis not in varying},

@@ -11,12 +11,12 @@ from markupsafe import Markup
 
 from farm.history.records import STEPS
 from farm.report import grid, timeline
-from farm.report.facts import Facts
+from farm.report.facts import RunFacts
 from farm.report.text import Publisher, code_spans
 from farm.units import counted, format_duration, format_size
 
 
-def render(facts: Facts) -> str:
+def render(facts: RunFacts) -> str:
     templates = resources.files(__package__) / "templates"
     script = (templates / "page.js").read_text(encoding="utf-8")
     cells = facts.run.cells

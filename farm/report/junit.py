@@ -5,11 +5,11 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from farm.history.records import Blame, CellRecord, Status
-from farm.report.facts import Facts, failure_of
+from farm.report.facts import RunFacts, failure_of
 from farm.report.text import Publisher
 
 
-def render(facts: Facts) -> str:
+def render(facts: RunFacts) -> str:
     run = facts.run
     started = datetime.fromtimestamp(run.started, UTC).strftime("%Y-%m-%dT%H:%M:%S")
     root = Element("testsuites", name=f"farm {run.matrix}", time=f"{facts.seconds:.3f}")
@@ -30,7 +30,7 @@ def render(facts: Facts) -> str:
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, encoding="unicode")}\n'
 
 
-def _case(cell: CellRecord, facts: Facts) -> Element:
+def _case(cell: CellRecord, facts: RunFacts) -> Element:
     case = Element("testcase", classname=cell.matrix, name=cell.id, time=f"{cell.seconds:.3f}")
     if cell.status is Status.FAILED:
         failure = failure_of(cell)

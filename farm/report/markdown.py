@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from farm.history.records import CellRecord, Status
 from farm.report.changes import Changes
-from farm.report.facts import Facts
+from farm.report.facts import RunFacts
 from farm.report.text import Publisher, code_spans
 from farm.units import counted, format_duration
 
@@ -18,12 +18,12 @@ FOLD_AFTER_ROWS = 30
 MARKS = {Status.PASSED: "✅", Status.FAILED: "❌", Status.SKIPPED: "⏭️", Status.CANCELLED: "🚫"}
 
 
-def render(facts: Facts) -> str:
+def render(facts: RunFacts) -> str:
     return "\n\n".join(_Summary(facts).blocks()) + "\n"
 
 
 class _Summary:
-    def __init__(self, facts: Facts) -> None:
+    def __init__(self, facts: RunFacts) -> None:
         self._facts = facts
         self._publish = Publisher()
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 @dataclass(frozen=True)
-class Call:
+class StarlarkCall:
     function: str
     arguments: Mapping[str, str]
     """By keyword. One whose value is not a plain string is there, but empty."""
@@ -22,7 +22,7 @@ def text_of(file: Path) -> str:
         return ""
 
 
-def calls_in(file: Path) -> Iterator[Call]:
+def calls_in(file: Path) -> Iterator[StarlarkCall]:
     """The calls at the top level, read with Python's parser, whose syntax includes Starlark's."""
     try:
         with warnings.catch_warnings(action="ignore"):  # Python warns of escapes such as "\.".
@@ -31,8 +31,10 @@ def calls_in(file: Path) -> Iterator[Call]:
         return
     for statement in statements:
         match statement:
-            case ast.Expr(ast.Call(func=ast.Name(function) | ast.Attribute(attr=function), keywords=given)):
-                yield Call(function, {it.arg: _string(it.value) for it in given if it.arg})
+            case ast.Expr(
+                ast.StarlarkCall(func=ast.Name(function) | ast.Attribute(attr=function), keywords=given)
+            ):
+                yield StarlarkCall(function, {it.arg: _string(it.value) for it in given if it.arg})
 
 
 def _string(value: ast.expr) -> str:

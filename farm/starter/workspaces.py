@@ -9,7 +9,7 @@ from pathlib import Path
 
 from farm.agent.protocol.sources import WORKSPACE_FILES
 from farm.errors import BadInput
-from farm.starter.starlark import Call, calls_in, text_of
+from farm.starter.starlark import StarlarkCall, calls_in, text_of
 
 LOCAL_RULES = ("local_path_override", "local_repository", "new_local_repository")
 COMPILED = (".c", ".cc", ".cpp", ".cu")
@@ -47,13 +47,13 @@ def is_workspace(folder: Path) -> bool:
     return any(os.path.isfile(folder / name) for name in WORKSPACE_FILES)
 
 
-def module_calls(workspace: Path) -> list[Call]:
+def module_calls(workspace: Path) -> list[StarlarkCall]:
     """What the workspace declares to Bzlmod."""
     files = [workspace / "MODULE.bazel", *sorted(workspace.glob("*.MODULE.bazel"))]
     return [call for file in files for call in calls_in(file)]
 
 
-def legacy_calls(workspace: Path) -> list[Call]:
+def legacy_calls(workspace: Path) -> list[StarlarkCall]:
     """What it declares in the files that Bazel 8 and later no longer read."""
     names = ("WORKSPACE.bazel", "WORKSPACE", "WORKSPACE.bzlmod")
     return [call for name in names for call in calls_in(workspace / name)]

@@ -28,7 +28,7 @@ def _role(folder: re.Match[str]) -> str:
     return "bazel-out/tool/" if folder[1] == "host" or "-exec" in folder[1] else "bazel-out/target/"
 
 
-class Build:
+class LoggedBuild:
     def __init__(self, cell: CellRecord, own: Iterable[Action], helped: Iterable[Action] = ()) -> None:
         self.cell = cell
         self.actions: dict[str, Action] = {}
@@ -52,7 +52,7 @@ class Build:
         """None if it came from the cache, and no node ran it for this cell."""
         return self._ran.get(action.identity)
 
-    def lacking_in(self, other: "Build") -> set[File]:
+    def lacking_in(self, other: "LoggedBuild") -> set[File]:
         """The inputs whose content the other build has under no such name."""
         theirs = {(neutral(path), hash) for path, hash in other.files}
         return {file for file in self.files - other.files if (neutral(file.path), file.hash) not in theirs}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from farm.history.journal import Journal
 from farm.history.records import CellRecord, Obstacle, RunRecord
-from farm.why.build import Build
+from farm.why.build import LoggedBuild
 from farm.why.differences import find_obstacles, key_obstacles
 from farm.why.logs import Logs, actions_in
 
@@ -56,6 +56,6 @@ def nearest(cell: CellRecord, cells: Sequence[CellRecord]) -> CellRecord | None:
     )
 
 
-def load_build(journal: Journal, run: RunRecord, cell: CellRecord) -> Build:
+def load_build(journal: Journal, run: RunRecord, cell: CellRecord) -> LoggedBuild:
     logs = Logs.find(journal.cell_folder(run.id, cell.id))
-    return Build(cell, actions_in(logs.own, commands=True), actions_in(logs.helpers))
+    return LoggedBuild(cell, actions_in(logs.own, commands=True), actions_in(logs.helpers))

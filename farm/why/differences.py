@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 from farm.history.records import CellRecord, Obstacle
 from farm.why import wording
-from farm.why.build import GENERATED, Build, configuration, neutral
+from farm.why.build import GENERATED, LoggedBuild, configuration, neutral
 from farm.why.execution_log import Action, File
 
 EXAMPLES = 3
@@ -27,7 +27,7 @@ class _Tally:
     seconds: float = 0
 
 
-def find_obstacles(ours: Build, theirs: Build) -> list[Obstacle]:
+def find_obstacles(ours: LoggedBuild, theirs: LoggedBuild) -> list[Obstacle]:
     """Why `theirs` could not supply the actions of `ours`, the costliest reason first."""
     tracer = _Tracer(ours, theirs)
     tallies: defaultdict[str, _Tally] = defaultdict(_Tally)
@@ -80,7 +80,7 @@ def _obstacle(reason: str, tally: _Tally) -> Obstacle:
 class _Tracer:
     """Is given the actions of `ours` in order, and remembers why each output differs."""
 
-    def __init__(self, ours: Build, theirs: Build) -> None:
+    def __init__(self, ours: LoggedBuild, theirs: LoggedBuild) -> None:
         self._ours, self._theirs = ours, theirs
         changed, removed = ours.lacking_in(theirs), theirs.lacking_in(ours)
         sources = {file.hash: file for file in changed if not file.path.startswith(GENERATED)}

@@ -35,14 +35,14 @@ class Inputs:
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Command:
+class ActionCommand:
     args: tuple[str, ...] = ()
     env: dict[str, str] = field(default_factory=dict)
     platform: dict[str, str] = field(default_factory=dict)
     inputs: Inputs = Inputs()
 
 
-_NO_COMMAND = Command()
+_NO_COMMAND = ActionCommand()
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -58,7 +58,7 @@ class Action:
     failed: bool = False
     seconds: float = 0
     """For a cached action, what the result's metadata says."""
-    command: Command = _NO_COMMAND
+    command: ActionCommand = _NO_COMMAND
 
     @property
     def output(self) -> str:
@@ -180,7 +180,9 @@ def _action(
     command = _NO_COMMAND
     if inputs is not None:
         env, platform = _pairs(spawn.env), _pairs(spawn.platform.properties)
-        command = Command(args=tuple(map(sys.intern, spawn.args)), env=env, platform=platform, inputs=inputs)
+        command = ActionCommand(
+            args=tuple(map(sys.intern, spawn.args)), env=env, platform=platform, inputs=inputs
+        )
     return Action(
         target=spawn.target,
         mnemonic=spawn.mnemonic,

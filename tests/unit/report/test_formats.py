@@ -10,7 +10,7 @@ from farm.cli.report import command
 from farm.errors import BadInput
 from farm.history.records import Blame, Failure, Status
 from farm.report import junit, markdown
-from farm.report.facts import Facts
+from farm.report.facts import RunFacts
 from tests.parts.history import START, cell, run
 
 FORMATS = ["html", "junit", "markdown"]
@@ -27,7 +27,7 @@ def failed(id, blame=Blame.CODE, cause="it broke", **fields):
 
 
 def facts(*cells, **fields):
-    return Facts(run=run(*cells, status=Status.FAILED), status="failed", end=START + 20, **fields)
+    return RunFacts(run=run(*cells, status=Status.FAILED), status="failed", end=START + 20, **fields)
 
 
 def report(*arguments):

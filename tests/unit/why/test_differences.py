@@ -2,9 +2,9 @@ import itertools
 
 import pytest
 
-from farm.why.build import Build
+from farm.why.build import LoggedBuild
 from farm.why.differences import find_obstacles
-from farm.why.execution_log import Action, Command, File, Inputs
+from farm.why.execution_log import Action, ActionCommand, File, Inputs
 from tests.parts import history
 
 BIN = "bazel-out/k8-opt/bin/"
@@ -14,7 +14,7 @@ _keys = itertools.count()
 def action(name, *args, made="same", inputs=(), env=None, seconds=1, **fields):
     """With a key of its own, unless one is given."""
     nested = inputs if isinstance(inputs, Inputs) else Inputs(tuple(inputs))
-    command = Command(args=args, env=env or {}, inputs=nested)
+    command = ActionCommand(args=args, env=env or {}, inputs=nested)
     fields = {"identity": str(next(_keys)), "outputs": (File(BIN + name, made + name),)} | fields
     return Action(target="//:t", mnemonic="Cc", seconds=seconds, command=command, **fields)
 
@@ -24,7 +24,7 @@ def obstacles(ours, theirs, keys=({}, {})):
         history.cell("a", values={"flavor": "lean"}, key=keys[0]),
         history.cell("b", values={"flavor": "full"}, key=keys[1]),
     )
-    return find_obstacles(Build(cells[0], ours), Build(cells[1], theirs))
+    return find_obstacles(LoggedBuild(cells[0], ours), LoggedBuild(cells[1], theirs))
 
 
 def test_reasons_are_ranked_by_time_and_not_by_count():

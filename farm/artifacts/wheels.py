@@ -1,5 +1,6 @@
 """What a wheel says about itself: the Python that it is for, and the modules that it provides."""
 
+import io
 import re
 import zipfile
 from collections import defaultdict
@@ -10,7 +11,6 @@ from pathlib import Path, PurePosixPath
 from packaging.tags import Tag
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
-from farm.artifacts import placeholders
 from farm.artifacts.contents import DAMAGE, Unreadable
 
 _PYTHON = re.compile(r"3\.(\d+)(?:\.\d+)?(t?)")
@@ -18,6 +18,11 @@ _EXTENSION = re.compile(r"(.+)\.cpython-3(\d+)([a-z]*)(?:-[\w-]+)?\.so")
 _INSTALLED_AT_TOP = re.compile(r"^[^/]+\.data/(?:pure|plat)lib/")
 # A bare `libname.so` is a library that something else loads.
 _MODULE = re.compile(r"(\w+)\.(?:py|(?:abi3|cpython-[\w-]+)\.so)|(?!lib)(\w+)\.so")
+
+# An empty library is mostly padding, of up to a few 64 KiB pages.
+_LARGEST_PLACEHOLDER = 512 << 10
+_LINKERS_SYMBOLS = {"", "_init", "_fini", "_edata", "_end", "__end__", "__bss_start"}
+_LINKERS_SYMBOLS |= {"__bss_start__", "__bss_end__", "_bss_end__"}
 
 
 def top_level_modules(wheel: Path) -> list[str]:
@@ -28,9 +33,10 @@ def top_level_modules(wheel: Path) -> list[str]:
 
 
 def _is_placeholder(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bool:
+    """Projects such as TensorFlow Addons add an empty extension only to get a platform-specific wheel."""
     path = _INSTALLED_AT_TOP.sub("", entry.filename)
-    suspect = "/" not in path and path.endswith(".so") and entry.file_size <= placeholders.LARGEST
-    return suspect and placeholders.is_placeholder(archive.read(entry))
+    suspect = "/" not in path and path.endswith(".so") and entry.file_size <= _LARGEST_PLACEHOLDER
+    return suspect and _has_no_symbols(archive.read(entry))
 
 
 def _modules(names: list[str]) -> list[str]:
@@ -102,3 +108,21 @@ def _opened(wheel: Path) -> Iterator[zipfile.ZipFile]:
             yield archive
     except DAMAGE as error:
         raise Unreadable(f"it is damaged ({error})", place=wheel.name) from error
+
+
+def _has_no_symbols(library: bytes) -> bool:
+    """Whether it neither offers nor needs a symbol. A module with a hidden entry point still needs some."""
+    from elftools.common.exceptions import ELFError
+    from elftools.elf.elffile import ELFFile
+    from elftools.elf.sections import SymbolTableSection
+
+    try:
+        table = ELFFile(io.BytesIO(library)).get_section_by_name(".dynsym")
+        return isinstance(table, SymbolTableSection) and all(
+            symbol.name in _LINKERS_SYMBOLS
+            # The start-up objects refer weakly to hooks such as __gmon_start__.
+            or (symbol["st_shndx"] == "SHN_UNDEF" and symbol["st_info"]["bind"] == "STB_WEAK")
+            for symbol in table.iter_symbols()
+        )
+    except ELFError:
+        return False

@@ -6,17 +6,18 @@ from dataclasses import replace
 from pathlib import Path
 
 from farm.documents.reader import read_yaml
-from farm.documents.tree import Place, is_blank
+from farm.documents.suggest import suggest
+from farm.documents.tree import Place, Text, is_blank
+from farm.errors import BadInput
 from farm.matrix import review
 from farm.matrix.axes import Speller
 from farm.matrix.cell import Cell, Plan
-from farm.matrix.dependencies import Dependency, Expanded
-from farm.matrix.expand import Grid
-from farm.matrix.ids import safe_name
-from farm.matrix.keys import MATRIX_FILE, Recipe
+from farm.matrix.expand import Grid, Values, expand
+from farm.matrix.ids import cell_ids, safe_name
+from farm.matrix.keys import MATRIX_FILE, NeedsEntry, Recipe
+from farm.matrix.layers import holds
 from farm.matrix.recipe import read_recipe, recipe_path
 from farm.matrix.resolve import Matrix, resolve
-from farm.matrix.select import select
 
 MAX_FILES = 64
 
@@ -57,6 +58,88 @@ def read_matrix(path: Path, spell: Speller) -> Matrix:
 def _default_name(path: Path) -> str:
     folder = path.resolve().parent.name
     return folder if folder and path.stem == "matrix" else path.stem
+
+
+def select(cells: Sequence[Values], only: Sequence[str], spell: Speller) -> list[int]:
+    """The numbers of the cells that `--only` keeps. Values for one axis are alternatives; all axes apply."""
+    wanted: dict[str, set[str]] = {}
+    for argument in only:
+        try:
+            axis, value = _parse_only(argument, cells, spell)
+        except BadInput as error:
+            raise BadInput(error.cause, remedy=error.remedy, place=f"--only {argument}") from None
+        wanted.setdefault(axis, set()).add(value)
+    kept = [n for n, cell in enumerate(cells) if all(cell.get(axis) in wanted[axis] for axis in wanted)]
+    if not kept:
+        raise BadInput("no cell has all these values", remedy="`farm plan` lists the cells.", place="--only")
+    return kept
+
+
+def _parse_only(argument: str, cells: Sequence[Values], spell: Speller) -> tuple[str, str]:
+    axis, equals, typed = argument.partition("=")
+    axis = axis.strip()
+    if not equals:
+        raise BadInput("expected AXIS=VALUE", remedy="Write it like --only mode=opt.")
+    values = dict.fromkeys(cell[axis] for cell in cells if axis in cell)
+    if not values:
+        axes = dict.fromkeys(axis for cell in cells for axis in cell)
+        raise BadInput(f"`{axis}` is not an axis", remedy=suggest(axis, axes))
+    value = spell(axis, Text(typed, Place(Path(), 0)))
+    if value not in values:
+        listed = ", ".join(f"`{value}`" for value in list(values)[:30])
+        raise BadInput(
+            f"`{axis}` is never `{value}`", remedy=f"It is one of {listed}. Repeat --only for several."
+        )
+    return axis, value
+
+
+class Expanded:
+    """A matrix with its cells' values and ids, before any is resolved."""
+
+    def __init__(self, matrix: Matrix, prefix: str) -> None:
+        self.matrix = matrix
+        self.cells = expand(matrix.grid, matrix.spell)
+        self.ids = cell_ids(self.cells, matrix.grid.axes, prefix=prefix)
+        self.dependencies: list[Dependency] = []
+
+
+class Dependency:
+    """Finds the one cell of a needed matrix that agrees with a cell on the axes that they share."""
+
+    def __init__(self, entry: NeedsEntry, needed: Expanded, axes: Sequence[str]) -> None:
+        self.needed = needed
+        self._file = entry.file
+        names = needed.matrix.grid.names
+        for stranger in (axis for axis in entry.only if axis not in names):
+            raise stranger.place.error(
+                f"`{stranger}` is not an axis of {entry.file}", suggest(stranger, names)
+            )
+        self._shared = [axis for axis in names if axis in axes and axis not in entry.only]
+        self._by_values: dict[tuple[str | None, ...], list[int]] = {}
+        for number, cell in enumerate(needed.cells):
+            if holds(entry.only, cell, needed.matrix.spell):
+                self._by_values.setdefault(self._key(cell), []).append(number)
+
+    def match(self, cell_id: str, values: Values) -> int:
+        numbers = self._by_values.get(self._key(values), [])
+        if not numbers:
+            shared = ", ".join(f"{axis}={values.get(axis, '')}" for axis in self._shared)
+            raise self._file.place.error(
+                f"{self._file} has no cell for {cell_id} to be built against" + (shared and f" ({shared})"),
+                "Add one there, or exclude this one here.",
+            )
+        if len(numbers) > 1:
+            first, second = (self.needed.cells[number] for number in numbers[:2])
+            axis = next(axis for axis in {**first, **second} if first.get(axis) != second.get(axis))
+            raise self._file.place.error(
+                f"{len(numbers)} cells of {self._file} match {cell_id}, which can be built against only one",
+                f"Add a `{axis}` axis here, or choose: "
+                f"`needs: {{file: {self._file}, only: {{{axis}: VALUE}}}}`.",
+            )
+        return numbers[0]
+
+    def _key(self, values: Values) -> tuple[str | None, ...]:
+        return tuple(values.get(axis) for axis in self._shared)
 
 
 class _Planner:

@@ -1,29 +1,46 @@
 """From one combination of values to its `Cell`: which settings apply, and what they come to."""
 
 import functools
+import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from farm.config.tools import ToolchainSpec, ToolSpec
-from farm.documents.scalars import BOOLEAN, TIME_LIMIT, parse_labels, parse_s3_url
+from farm.documents.scalars import BOOLEAN, TIME_LIMIT, parse_integer, parse_labels, parse_s3_url
 from farm.documents.shapes import TEXT
+from farm.documents.suggest import suggest
 from farm.documents.tree import Node, Text
-from farm.matrix import fields, layers
+from farm.matrix import layers
 from farm.matrix.axes import Speller, check_caps
 from farm.matrix.bazel_words import uses_native_cpu
-from farm.matrix.build import bind, inside
-from farm.matrix.cell import Build, Cell, GitSource
+from farm.matrix.build import bind, bound_texts, inside
+from farm.matrix.cell import Build, Cell, GitSource, Patch, Replacement, Scope, Verify
 from farm.matrix.expand import Grid, Values
-from farm.matrix.keys import Layer, MatrixFile, Override, Recipe, RecipeEntry, RequiresEntry, Tested
+from farm.matrix.keys import (
+    GitEntry,
+    Layer,
+    MatrixFile,
+    Override,
+    Recipe,
+    RecipeEntry,
+    RequiresEntry,
+    ScopeEntry,
+    Tested,
+    VerifyEntry,
+)
 from farm.matrix.recipe import default_tools, project_release, tested_for, untested_tools
 from farm.matrix.releases import NIGHTLY
-from farm.matrix.templates import fill
-from farm.matrix.tools import choose_tools, needs_of, stand_in_variables
+from farm.matrix.templates import TOOL_VARIABLES, Variable, fill, variables_in
+from farm.matrix.tools import choose_tools, needs_of, requirements_of, stand_in_variables
 from farm.toolchains.compatibility import Release
 
 _S3_URL = TEXT.then(parse_s3_url)
+
+_REMOTE = re.compile(r"[a-z][a-z+]*://|[\w.@-]+:")
+_STRIP = TEXT.then(lambda text: parse_integer(text, least=0, most=99))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +64,7 @@ def resolve(
 ) -> tuple[Cell, list[str]]:
     """The cell, and warnings about it. `inherited` tools apply where the matrix names none."""
     axes = {f"matrix.{axis}": str(values.get(axis, "")) for axis in matrix.grid.names}
-    source = fields.source_of(matrix.file.source or Text(".", matrix.grid.place), axes)
+    source = _source_of(matrix.file.source or Text(".", matrix.grid.place), axes)
     version, warnings = _release(matrix, source, axes)
 
     def settle(tested: Tested | None) -> tuple[list[Layer], Layer, ToolchainSpec]:
@@ -77,16 +94,16 @@ def resolve(
         matrix=matrix.name,
         values={axis: str(value) for axis, value in values.items()},
         source=source,
-        workspace=fields.workspace_of(settings, axes),
+        workspace=_workspace_of(settings, axes),
         bind=functools.partial(bind, settings, axes),
         needs=replace(needs, native_cpu=uses_native_cpu(_compiler_inputs(build))),
-        edits=tuple(fields.edits_of(settings, axes)),
-        affects=fields.affects_of(settings, axes),
+        edits=tuple(_edits_of(settings, axes)),
+        affects=_affects_of(settings, axes),
         labels=parse_labels(tuple(fill(label, axes) for label in requires.labels)),
         gpu=_is_true(requires.gpu, "gpu", axes),
         timeout=TIME_LIMIT.read(text, "timeout") if (text := _filled(settings.timeout, axes)) else None,
         allow_failure=_may_fail(settings, values, axes, matrix.spell),
-        verify=fields.verify_of(settings.verify, axes),
+        verify=_verify_of(settings.verify, axes),
         publish=_S3_URL.read(text, "publish") if (text := _filled(settings.publish, axes)) else None,
     )
     warnings += [str(fill(o.warn, axes)) for o in applied if isinstance(o, Override) and o.warn]
@@ -156,3 +173,72 @@ def _is_true(text: Text | None, key: str, axes: Mapping[str, str]) -> bool:
 
 def _filled(text: Text | None, axes: Mapping[str, str]) -> Text | None:
     return text and fill(text, axes)
+
+
+def _source_of(entry: Text | GitEntry, axes: Mapping[str, str]) -> Path | GitSource:
+    if isinstance(entry, Text):
+        folder = fill(entry, axes)
+        return GitSource(url=str(folder)) if _REMOTE.match(folder) else folder.place.path(folder)
+    url, ref = fill(entry.git, axes), entry.ref and fill(entry.ref, axes)
+    if ref and not re.fullmatch(r"[^\s-]\S*", ref):
+        raise ref.place.error(f"`{ref}` is not a git ref", "Give a tag, a branch or a commit.")
+    if url.startswith("-") or not url:
+        raise url.place.error("`git` is not a URL or a path", "Give what you would give to git clone.")
+    return GitSource(
+        url=str(url if _REMOTE.match(url) else url.place.path(url)), ref=str(ref) if ref else None
+    )
+
+
+def _edits_of(settings: Layer, axes: Mapping[str, str]) -> Iterator[Patch | Replacement]:
+    for patch in settings.patches or ():
+        place = patch.file.place
+        file = place.path(fill(patch.file, axes))
+        if not os.path.isfile(file):
+            raise place.error(f"there is no patch at {file}", "A patch's path is relative to this file.")
+        strip = _STRIP.read(fill(patch.strip, axes), "strip") if patch.strip else 1
+        yield Patch(file=file, place=str(place), strip=strip)
+    for entry in settings.replace or ():
+        path, old, new = (fill(text, axes) for text in (entry.file, entry.old, entry.new))
+        if not old:
+            raise old.place.error("`old` is empty", "Give the exact text to replace.")
+        name = inside("source", path, "src/BUILD")
+        yield Replacement(path=name, old=str(old), new=str(new), place=str(path.place))
+
+
+def _workspace_of(settings: Layer, axes: Mapping[str, str]) -> str:
+    folder = settings.workspace and fill(settings.workspace, axes)
+    return os.path.normpath(inside("source", folder, "examples")) if folder else "."
+
+
+def _verify_of(entry: VerifyEntry | None, axes: Mapping[str, str]) -> Verify:
+    if entry is None:
+        return Verify()
+    checks: dict[str, Any] = {
+        check: BOOLEAN.read(fill(text, axes), "verify")
+        for check in ("caps", "debug_info", "wheels")
+        if (text := getattr(entry, check))
+    }
+    imports = tuple(str(fill(module, axes)) for module in entry.imports)
+    return Verify(imports=imports, packages=tuple(requirements_of(entry.packages, axes).values()), **checks)
+
+
+def _affects_of(settings: Layer, axes: Mapping[str, str]) -> dict[str, Scope]:
+    """By environment variable. `matrix.AXIS` stands for every name under which scripts get that axis."""
+    affects: dict[str, Scope] = {}
+    for name, entry in (settings.affects or {}).items():
+        names = {str(name)}
+        if "." in name:
+            if name not in axes and name not in TOOL_VARIABLES:
+                raise name.place.error(f"unknown variable `{name}`", suggest(name, [*axes, *TOOL_VARIABLES]))
+            used = [v for text in bound_texts(settings) for v in variables_in(text) if v.name == name]
+            names = {variable.environment_name for variable in (Variable(str(name)), *used)}
+        affects |= dict.fromkeys(sorted(names), _scope(entry, axes))
+    return affects
+
+
+def _scope(entry: ScopeEntry, axes: Mapping[str, str]) -> Scope:
+    sources, targets, mnemonics = (
+        tuple(str(fill(text, axes)) for text in texts)
+        for texts in (entry.sources, entry.targets, entry.mnemonics)
+    )
+    return Scope(sources=sources, targets=targets, mnemonics=mnemonics)

@@ -1,16 +1,24 @@
-"""What one run means for each metric. Pure."""
+"""What one run means for each metric, and the labels that its axes and nodes become. Pure."""
 
+import functools
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from farm.history.records import Blame, CellRecord, RunRecord, Status
 from farm.metrics.families import Family, Samples
-from farm.metrics.labels import cell_labels, label_name, node_label
 from farm.metrics.timing import attempts_by_node, busy_seconds, costliest_targets, last_activity
 
 BUILT = (Status.PASSED, Status.FAILED)
 TOP_TARGETS = 20
+
+# farm's own labels, and those that Prometheus and Alertmanager add or give a meaning.
+RESERVED = frozenset(
+    {"matrix", "cell", "node", "status", "step", "result", "target", "commit", "axis"}
+    | {"job", "instance", "le", "quantile", "alertname", "severity"}
+)
+PREFIX = "axis_"
 
 
 @dataclass(frozen=True)
@@ -171,3 +179,25 @@ def _outcome(run: RunRecord, cells: list[CellRecord]) -> Status:
     if run.status is Status.FAILED and all(c.status is Status.PASSED or c.allow_failure for c in cells):
         return Status.PASSED
     return run.status
+
+
+@functools.cache
+def label_name(axis: str) -> str:
+    """The axis's own name where it can be. No two axes get the same, whatever other axes there are."""
+    if re.fullmatch(r"[a-zA-Z]\w*", axis, re.ASCII) and axis not in RESERVED and not axis.startswith(PREFIX):
+        return axis
+    return PREFIX + re.sub(r"[^a-zA-Z0-9]", lambda found: _spell(found[0]), axis)
+
+
+def node_label(node: str) -> str:
+    """Each Slurm allocation has a new name, so they count as one node: labels must not grow with runs."""
+    return "slurm" if re.fullmatch(r"slurm-\d+", node) else node
+
+
+def cell_labels(cell: CellRecord) -> dict[str, str]:
+    axes = {label_name(axis): value for axis, value in cell.values.items()}
+    return {"matrix": cell.matrix, "cell": cell.id, **axes}
+
+
+def _spell(character: str) -> str:
+    return "__" if character == "_" else f"_{ord(character):x}_"

@@ -11,8 +11,7 @@ from farm.history.journal import Journal
 from farm.history.records import STEPS, Blame, CellRecord, Failure, Obstacle, RunRecord, SlowAction, Status
 from farm.metrics.timing import costliest_targets, end_of
 from farm.report.changes import Changes, compare
-from farm.report.excerpt import Excerpt, excerpt
-from farm.report.text import Publisher
+from farm.report.text import Excerpt, Publisher, excerpt
 
 EARLIER_RUNS = 19
 TOP = 15

@@ -9,8 +9,15 @@ from farm.agent.protocol.sources import WORKSPACE_FILES
 from farm.matrix.recipe import read_recipe
 from farm.recipes import built_in
 from farm.sources.store import VERSION_FILES
-from farm.starter.starlark import calls_in, text_of
-from farm.starter.workspaces import Location, has_cuda_sources, legacy_calls, module_calls, own_files
+from farm.starter.workspaces import (
+    Location,
+    calls_in,
+    has_cuda_sources,
+    legacy_calls,
+    module_calls,
+    own_files,
+    text_of,
+)
 from farm.toolchains.compatibility import release
 from farm.toolchains.parts import ALWAYS, PARTS
 

@@ -7,7 +7,7 @@ from farm.history.journal import Journal
 from farm.history.records import CellRecord, Obstacle, RunRecord
 from farm.why.build import LoggedBuild
 from farm.why.differences import find_obstacles, key_obstacles
-from farm.why.logs import Logs, actions_in
+from farm.why.execution_log import Logs, actions_in
 
 # For a whole run. Past this many bytes of stored logs, the cheaper cells are compared by their keys alone.
 LOG_BUDGET = 64 << 20

@@ -1,12 +1,16 @@
-"""Traces each action that two builds did not share to the first difference behind it. Pure."""
+"""Traces each action that two builds did not share to the first difference behind it. Pure.
+
+A reason never shows an environment value, and shows an argument only if it can be no secret.
+"""
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from farm.history.records import CellRecord, Obstacle
-from farm.why import wording
+from farm.redaction import SECRET_NAME
 from farm.why.build import GENERATED, LoggedBuild, configuration, neutral
 from farm.why.execution_log import Action, File
 
@@ -17,6 +21,16 @@ _FLAG_BEFORE_VALUE = re.compile(r" (-isystem|-iquote|-I|-L|-gencode|-ccbin)[ =]?
 _SHELL_PUNCTUATION = str.maketrans(";()", "   ")
 # farm's salts show as this variable, and as a macro whose name starts with it.
 _SALT = "FARM_KEY"
+
+NARROWED = "narrowed "
+MOST_NAMED = 3
+
+# Versions, levels, standards and caps.
+_PLAIN_VALUE = re.compile(
+    r"(?i)[\d.]{0,4}|\d+(\.\d{1,2}){1,2}|true|false|on|off|(c|gnu)(\+\+)?\w\w"
+    r"|(arch=|code=|[][,]|(sm|compute)_\d+[af]?)+"
+)
+_PLAIN_FLAG = re.compile(r"--?[A-Za-z][A-Za-z_+-]{0,38}\d{0,2}")
 
 
 @dataclass
@@ -57,8 +71,8 @@ def find_obstacles(ours: LoggedBuild, theirs: LoggedBuild) -> list[Obstacle]:
 
 def key_reasons(ours: CellRecord, theirs: CellRecord) -> list[str]:
     """A cell that stopped before its key was measured has none, and that is no difference."""
-    names = wording.differing(ours.key, theirs.key) if ours.key and theirs.key else []
-    return [wording.key_reason(name) for name in names if not name.startswith(wording.NARROWED)]
+    names = differing(ours.key, theirs.key) if ours.key and theirs.key else []
+    return [key_reason(name) for name in names if not name.startswith(NARROWED)]
 
 
 def key_obstacles(ours: CellRecord, theirs: CellRecord) -> list[Obstacle]:
@@ -94,14 +108,10 @@ class _Tracer:
         self._removed = theirs.sample(removed, 1)
         self._unshared_paths = {neutral(file.path) for file in changed | removed}
         self._reasons: dict[str, str] = {}
-        keys = wording.differing(ours.cell.key, theirs.cell.key)
-        self._narrowed = [
-            name.removeprefix(wording.NARROWED) for name in keys if name.startswith(wording.NARROWED)
-        ]
+        keys = differing(ours.cell.key, theirs.cell.key)
+        self._narrowed = [name.removeprefix(NARROWED) for name in keys if name.startswith(NARROWED)]
         self._salted = bool(key_reasons(ours.cell, theirs.cell))
-        self._salted_variables = {
-            name.partition(" ")[2] for name in keys if not name.startswith(wording.NARROWED)
-        }
+        self._salted_variables = {name.partition(" ")[2] for name in keys if not name.startswith(NARROWED)}
         self._public = {*ours.cell.values.values(), *theirs.cell.values.values()}
 
     def trace(self, action: Action, other: Action | None) -> tuple[str, bool] | None:
@@ -133,7 +143,7 @@ class _Tracer:
         ):
             return None
         if self._narrowed and not action.keyed:
-            return wording.narrowed_reason(self._narrowed), True
+            return narrowed_reason(self._narrowed), True
         if action.failed or other.failed:
             return "the action failed, and failures are not cached", True
         return (
@@ -144,9 +154,9 @@ class _Tracer:
     def _own_difference(self, action: Action, other: Action) -> str | None:
         if reason := _configuration_reason(action, other, salted=self._salted):
             return reason
-        names = wording.differing(action.command.env, other.command.env)
+        names = differing(action.command.env, other.command.env)
         if names := [name for name in names if name not in (_SALT, *self._salted_variables)]:
-            return f"{wording.listed(names)} is in --action_env or the rule's env, and differs"
+            return f"{listed(names)} is in --action_env or the rule's env, and differs"
         if reason := self._argument_reason(action, other):
             return reason
         for file in self._changed[action.command.inputs]:
@@ -164,8 +174,8 @@ class _Tracer:
         )
         if ours or theirs:
             if self._narrowed and all(word.startswith(f"-D{_SALT}") for word in ours + theirs):
-                return wording.narrowed_reason(self._narrowed)
-            return wording.command_reason(ours, theirs, self._public)
+                return narrowed_reason(self._narrowed)
+            return command_reason(ours, theirs, self._public)
         return "the order of the arguments differs" if left == right else None
 
     def _inherited(self, action: Action) -> str | None:
@@ -184,9 +194,9 @@ class _Tracer:
         for file in self._removed[other.command.inputs]:
             return f"only the other build reads {_short(file)}", True
         if self._narrowed:
-            return wording.narrowed_reason(self._narrowed), True
-        if names := wording.differing(action.command.platform, other.command.platform):
-            return f"the platform's {wording.listed(names)} differs", True
+            return narrowed_reason(self._narrowed), True
+        if names := differing(action.command.platform, other.command.platform):
+            return f"the platform's {listed(names)} differs", True
         return (
             "the keys differ in something that the logs do not show, such as a timeout or the Bazel version",
             True,
@@ -212,3 +222,51 @@ def _words(action: Action) -> Counter[str]:
 
 def _short(file: File) -> str:
     return file.path.split("/", 3)[-1] if file.path.startswith(GENERATED) else file.path
+
+
+def differing(ours: Mapping[str, str], theirs: Mapping[str, str]) -> list[str]:
+    return sorted({name for name, _ in ours.items() ^ theirs.items()})
+
+
+def listed(names: Sequence[str]) -> str:
+    more = len(names) - MOST_NAMED
+    return ", ".join(names[:MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
+
+
+def key_reason(name: str) -> str:
+    """For a name in `CellRecord.key`."""
+    origin, _, variable = name.partition(" ")
+    if origin == "toolchain":
+        return f"the toolchain differs ({variable}), and it is in every action's key"
+    if origin == "upstream":
+        return "they are built against different wheels, which are in every action's key"
+    if origin in ("--action_env", "--host_action_env"):
+        return f"{variable} is in {origin}, so in every action's key; use --repo_env and `affects`"
+    if origin in ("env", "--repo_env"):
+        return f"{variable} differs in {origin}, so it is in every action's key; narrow it with `affects`"
+    what = "the configure step" if name == "configure" else name
+    return f"{what} differs, and is in every action's key; pass values under `env`, narrowed with `affects`"
+
+
+def narrowed_reason(names: Sequence[str]) -> str:
+    return f"{listed(names)} differs, and `affects` says that it reaches these actions"
+
+
+def command_reason(ours: Iterable[str], theirs: Iterable[str], public: Collection[str]) -> str:
+    """From the words that only one command has. `public` are values that a matrix's axes already show."""
+    left, right = (
+        list(dict.fromkeys(filter(None, (_shown(w, public) for w in words)))) for words in (ours, theirs)
+    )
+    if left == right:
+        return f"a flag's value differs: {listed(left)}" if left else "the command differs"
+    return f"flags differ: {listed(left) or 'none'} against {listed(right) or 'none'}"
+
+
+def _shown(word: str, public: Collection[str]) -> str | None:
+    name, equals, value = word.strip("'\"").partition("=")
+    if not equals:
+        return name if name in public or _PLAIN_FLAG.fullmatch(name) else None
+    if not re.fullmatch(r"[\w+:/@.-]{1,60}", name) or not name.startswith("-"):
+        return None
+    safe = value in public or (_PLAIN_VALUE.fullmatch(value) and not SECRET_NAME.search(name))
+    return f"{name}={value if safe else '...'}"

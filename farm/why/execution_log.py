@@ -1,9 +1,10 @@
-"""Bazel's execution logs: either format, read as a stream of actions."""
+"""Bazel's execution logs: which ones a cell has, and either format read as a stream of actions."""
 
 import gzip
 import hashlib
 import io
 import itertools
+import re
 import sys
 import zlib
 from collections.abc import Iterable, Iterator
@@ -210,3 +211,27 @@ def _pairs(pairs: Iterable["wire.Pair"]) -> dict[str, str]:
 
 def _seconds(duration: "wire.Duration") -> float:
     return max(0.0, duration.seconds + duration.nanos / 1e9)
+
+
+@dataclass(frozen=True)
+class Logs:
+    own: tuple[Path, ...]
+    """Of the cell's Bazel calls, in order."""
+    helpers: tuple[Path, ...]
+    """Of the nodes that joined it."""
+    size: int
+
+    @classmethod
+    def find(cls, folder: Path) -> "Logs":
+        try:
+            sizes = {log: size for log in folder.glob("actions-*") if (size := log.stat().st_size)}
+        except OSError:
+            sizes = {}
+        logs = sorted(sizes, key=lambda log: ([int(n) for n in re.findall(r"\d+", log.name)], log.name))
+        helpers = tuple(log for log in logs if log.name.startswith("actions-helper-"))
+        return cls(tuple(log for log in logs if log not in helpers), helpers, sum(sizes.values()))
+
+
+def actions_in(logs: Iterable[Path], *, commands: bool = False) -> Iterator[Action]:
+    for log in logs:
+        yield from read_actions(log, commands=commands)

@@ -1,8 +1,8 @@
 """What farm's readers find in a file, or in the files that it holds."""
 
+from farm.artifacts.checks import describes_own_code
 from farm.artifacts.contents import compiled_files
 from farm.artifacts.cuda_code import fat_caps, single_cap
-from farm.artifacts.debug_info import describes_own_code
 
 
 def caps_in(path):

@@ -3,10 +3,9 @@ import hashlib
 import pytest
 
 from farm.archives import mirror as mirror_module
-from farm.archives.distdirs import arrange, likely_names
 from farm.archives.mirror import Mirror
 from farm.archives.rewrites import downloader_config
-from farm.archives.supply import supply_archives
+from farm.archives.supply import arrange, likely_names, supply_archives
 from farm.config.fleet import Mirrors
 from farm.errors import BadInput
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from farm.metrics.labels import RESERVED, label_name
+from farm.metrics.measure import RESERVED, label_name
 
 names = st.lists(st.sampled_from(["axis", "_", "-", "2d", "node", "é", "a", "1", "\n"]), max_size=5).map(
     "".join

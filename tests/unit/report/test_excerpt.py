@@ -1,8 +1,7 @@
 import pytest
 
 from farm.diagnose.blocks import BLOCK
-from farm.report.excerpt import WIDTH, excerpt
-from farm.report.text import Publisher
+from farm.report.text import WIDTH, Publisher, excerpt
 
 
 @pytest.fixture

@@ -18,8 +18,9 @@ from google.protobuf import proto
 from farm.cache.wire.execution_log_pb2 import ExecLogEntry
 from farm.history.journal import Journal
 from farm.history.records import CellRecord, RunRecord
-from farm.why.compare import compare
+from farm.why.compare import load_build
 from farm.why.costs import add_costs
+from farm.why.differences import find_obstacles
 from farm.why.execution_log import COMPACT, _entries
 
 ACTIONS = 30_000
@@ -77,7 +78,7 @@ def main() -> None:
         print(f"two cells of {ACTIONS:,} actions; decoding alone takes {floor:.1f} CPU s")
         jobs = {
             "costs": lambda: add_costs(journal, run),
-            "why": lambda: compare(journal, (run, cells[0]), (run, cells[1])),
+            "why": lambda: find_obstacles(*(load_build(journal, run, cell) for cell in cells[:2])),
         }
         for name, job in jobs.items():
             seconds = cpu_seconds(job)

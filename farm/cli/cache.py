@@ -1,6 +1,5 @@
 """`farm cache`: run the cache as a service, and look after its folder and bucket."""
 
-import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 from datetime import datetime
@@ -14,6 +13,7 @@ from farm.cache.disk.upkeep import Collected, FolderUpkeep, Usage, Verified
 from farm.cache.limits import DEFAULT_DISK, MIB
 from farm.cache.settings import Address, Settings, Tls
 from farm.cli.options import json_option
+from farm.cli.output import echo_json
 from farm.errors import BadInput, FarmError
 from farm.home import farm_home
 from farm.units import format_size, parse_duration, parse_size
@@ -201,7 +201,7 @@ def _upkeep(folder: Path | None, s3: str | None) -> "Iterator[FolderUpkeep | Buc
 
 
 def _print_json(records: Sequence[Usage | Collected | Verified]) -> None:
-    click.echo(json.dumps({"stores": [asdict(record) for record in records]}, indent=2))
+    echo_json({"stores": [asdict(record) for record in records]})
 
 
 def _say(text: str) -> None:

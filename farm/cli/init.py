@@ -5,6 +5,10 @@ from pathlib import Path
 
 import click
 
+from farm.starter.project import survey_project
+from farm.starter.templates import FLEET, starter_matrix
+from farm.starter.workspaces import locate
+
 MOST_LISTED = 5
 
 
@@ -19,10 +23,6 @@ def command(folder: Path) -> None:
     Example:
       cd ~/src/tensorflow && farm init
     """
-    from farm.starter.project import survey_project
-    from farm.starter.templates import FLEET, starter_matrix
-    from farm.starter.workspaces import locate
-
     here = folder.resolve()
     location = locate(here)
     project = survey_project(location)

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from farm.errors import FarmError
+
 if TYPE_CHECKING:
     from farm.config.fleet import Fleet
 
@@ -40,8 +42,6 @@ def fleet_of_run(config: str | None, recorded: Path | None) -> "Fleet":
 
 
 def complete_nodes(context: click.Context, _: click.Parameter, typed: str) -> list[str]:
-    from farm.errors import FarmError
-
     try:
         fleet = _load_fleet(context, context.params.get("config"))
     except FarmError:

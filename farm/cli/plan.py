@@ -2,16 +2,16 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from farm.cli.options import json_option, only_option
 from farm.cli.output import aligned, echo_json
+from farm.matrix.cell import Cell, Plan
+from farm.matrix.describe import cell_steps, plan_json
+from farm.matrix.load import load_plan
+from farm.matrix.review import beyond_sources
 from farm.units import counted
-
-if TYPE_CHECKING:
-    from farm.matrix.cell import Cell, Plan
 
 _MOST_SHOWN_IN_FULL = 4
 
@@ -32,10 +32,6 @@ def command(matrix: Path, only: tuple[str, ...], steps: bool | None, as_json: bo
     Example:
       farm plan matrix.yaml --only mode=dbg --steps
     """
-    from farm.matrix.describe import plan_json
-    from farm.matrix.load import load_plan
-    from farm.matrix.review import beyond_sources
-
     plan = load_plan(matrix, only=only)
     plan = replace(plan, warnings=(*plan.warnings, *dict.fromkeys(beyond_sources(plan.cells))))
     if as_json:
@@ -51,16 +47,14 @@ def command(matrix: Path, only: tuple[str, ...], steps: bool | None, as_json: bo
         click.echo(f"warning: {warning}", err=True)
 
 
-def _print_cells(plan: "Plan") -> None:
+def _print_cells(plan: Plan) -> None:
     axes = list(dict.fromkeys(axis for cell in plan.cells for axis in cell.values))
     rows = [["cell", *axes], *([c.id, *(c.values.get(axis, "-") for axis in axes)] for c in plan.cells)]
     click.echo(f"{plan.name}: {counted(len(plan.cells), 'cell')}\n")
     click.echo("\n".join(aligned(rows)))
 
 
-def _print_steps(cell: "Cell") -> None:
-    from farm.matrix.describe import cell_steps
-
+def _print_steps(cell: Cell) -> None:
     click.echo(f"\n{cell.id}")
     previous = ""
     for label, text in cell_steps(cell):

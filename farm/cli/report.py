@@ -7,7 +7,11 @@ from pathlib import Path
 import click
 
 from farm.errors import BadInput
+from farm.history.journal import Journal
 from farm.home import farm_home
+from farm.report import html, junit, markdown
+from farm.report.facts import gather
+from farm.why.compare import obstacles
 
 FORMAT_OF_SUFFIX = {".html": "html", ".xml": "junit", ".md": "markdown"}
 DEFAULT_FILE = Path("farm-report.html")
@@ -54,11 +58,6 @@ def command(run_id: str | None, format_name: str | None, output: Path | None) ->
 
 
 def _render(run_id: str | None, format_name: str) -> str:
-    from farm.history.journal import Journal
-    from farm.report import html, junit, markdown
-    from farm.report.facts import gather
-    from farm.why.compare import obstacles
-
     with contextlib.closing(Journal(farm_home())) as journal:
         run = journal.run(run_id)
         # Obstacles cost a pass over every execution log, and only the page shows them.

@@ -3,6 +3,8 @@
 import click
 
 from farm.cli.output import echo_json
+from farm.config.fleet_file import FLEET
+from farm.matrix.keys import MATRIX_FILE, RECIPE
 
 
 @click.command()
@@ -16,9 +18,6 @@ def command(kind: str) -> None:
     Then start matrix.yaml with:
       # yaml-language-server: $schema=matrix.schema.json
     """
-    from farm.config.fleet_file import FLEET
-    from farm.matrix.keys import MATRIX_FILE, RECIPE
-
     schema = {"matrix": MATRIX_FILE.schema, "fleet": FLEET.schema, "recipe": RECIPE.schema}[kind]
     header = {"$schema": "http://json-schema.org/draft-07/schema#", "title": f"farm {kind} file"}
     echo_json({**header, **schema})

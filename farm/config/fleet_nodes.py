@@ -108,16 +108,29 @@ def _settings_by_node(entry: NodeEntry, count: int) -> list[Mapping[str, Any]]:
 def _expand(pattern: str, origin: Text) -> list[str]:
     if not re.search(r"[\[\],]", pattern):
         return [str(pattern)]
+    try:
+        return range_members(pattern, MAX_NODES)
+    except OverflowError:
+        cause, remedy = f"more nodes than the limit of {MAX_NODES:,}", "Check the ranges."
+    except ValueError:
+        cause, remedy = (
+            f"{str(pattern)!r} is not a range of nodes",
+            "Write it like node[1-8] or gpu[01-04,07].",
+        )
+    raise origin.place.error(cause, remedy)
+
+
+def range_members(pattern: str, most: int) -> list[str]:
+    """The names in a range such as `node[1-8]`. Over `most` is an OverflowError, and a slip a ValueError."""
     from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
 
     # NodeSet lists a range's members as it parses, so the size is bounded first.
-    if _most_members(pattern) > MAX_NODES:
-        raise origin.place.error(f"more nodes than the limit of {MAX_NODES:,}", "Check the ranges.")
+    if _most_members(pattern) > most:
+        raise OverflowError(pattern)
     try:
         return list(NodeSet(str(pattern), resolver=RESOLVER_NOGROUP))
-    except (NodeSetException, ValueError):
-        remedy = "Write it like node[1-8] or gpu[01-04,07]."
-        raise origin.place.error(f"{str(pattern)!r} is not a range of nodes", remedy) from None
+    except NodeSetException as error:
+        raise ValueError(pattern) from error
 
 
 def _most_members(pattern: str) -> int:

@@ -1,7 +1,6 @@
 """The shapes of single values."""
 
 import re
-from pathlib import Path
 
 from farm.documents.shapes import TEXT, Shape, list_of
 from farm.documents.tree import Text
@@ -49,15 +48,11 @@ def matching(pattern: str, description: str) -> Shape[Text]:
     return TEXT.then(check)
 
 
-def _path(text: Text) -> Path:
-    return text.place.path(text)
-
-
 STRING = TEXT.then(str)
 BOOLEAN = Shape(TEXT.then(parse_boolean).read, {"type": ["boolean", "string"]})
 COUNT = Shape(TEXT.then(parse_integer).read, {"type": ["integer", "string"], "minimum": 1})
 SIZE = TEXT.then(parse_size)
 TIME_LIMIT = TEXT.then(parse_time_limit)
-PATH = TEXT.then(_path)
+PATH = TEXT.then(lambda text: text.place.path(text))
 LABELS = list_of(STRING).then(parse_labels)
 VARIABLE_NAME = matching(r"[A-Za-z_][A-Za-z0-9_]*", "the name of an environment variable, such as CC")

@@ -1,7 +1,6 @@
 """Handing a finished run to the monitoring system, which must never fail or hold up a build."""
 
 import functools
-import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -13,6 +12,7 @@ from farm.metrics.families import as_text
 from farm.metrics.ledger import open_ledger
 from farm.metrics.pushgateway import Gateway, push
 from farm.system.files import locked, write_text
+from farm.system.threads import in_background
 
 PATIENCE = 15.0
 
@@ -36,11 +36,8 @@ def export_metrics(spec: MetricsSpec, journal: Journal, run: RunRecord) -> list[
             del problems[place]
 
     # A socket's timeout bounds neither a name lookup, nor a server that drips, nor a hung network disk.
-    threads = [threading.Thread(target=attempt, args=(place,), daemon=True) for place in exports]
     deadline = time.monotonic() + PATIENCE
-    for thread in threads:
-        thread.start()
-    for thread in threads:
+    for thread in [in_background(attempt, place) for place in exports]:
         thread.join(deadline - time.monotonic())
     return [
         f"the metrics did not reach {place}: {problem}. The next run's export makes up for it."

@@ -2,11 +2,11 @@
 
 import difflib
 import fnmatch
-import math
 import re
 from collections.abc import Collection, Sequence
 
 from farm.config.fleet import Fleet, NodeSpec
+from farm.config.fleet_nodes import range_members
 from farm.errors import BadInput
 
 MAX_NAMES = 100_000
@@ -54,20 +54,11 @@ def _match(pattern: str, known: Sequence[str]) -> set[str]:
 
 
 def _expand(term: str) -> list[str]:
-    from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
-
-    sizes = (
-        sum(
-            abs(float(last or first) - float(first)) + 1
-            for first, last in re.findall(r"(\d+)(?:-(\d+))?", ranges)
-        )
-        for ranges in re.findall(r"\[(.*?)\]", term)
-    )
-    if not math.prod(sizes) <= MAX_NAMES:
-        raise BadInput(f"{term!r} stands for more than {MAX_NAMES:,} names", remedy=EXAMPLE)
     try:
-        names = list(NodeSet(term, resolver=RESOLVER_NOGROUP))
-    except NodeSetException:
+        names = range_members(term, MAX_NAMES)
+    except OverflowError:
+        raise BadInput(f"{term!r} stands for more than {MAX_NAMES:,} names", remedy=EXAMPLE) from None
+    except ValueError:
         names = []
     if not names:
         raise BadInput(f"{term!r} is not a set of nodes", remedy=EXAMPLE)

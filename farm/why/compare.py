@@ -14,13 +14,6 @@ LOG_BUDGET = 64 << 20
 MOST_PER_CELL = 5
 
 
-def compare(
-    journal: Journal, a: tuple[RunRecord, CellRecord], b: tuple[RunRecord, CellRecord]
-) -> list[Obstacle]:
-    """Why `b` could not supply the actions of `a`, ranked by time lost."""
-    return find_obstacles(load_build(journal, *a), load_build(journal, *b))
-
-
 def obstacles(journal: Journal, run: RunRecord) -> dict[str, list[Obstacle]]:
     """By cell id: the worst obstacles between each cell that compiled something and its nearest neighbour."""
     cells = {cell.id: cell for cell in run.cells}

@@ -11,8 +11,9 @@ from click.testing import CliRunner
 from farm.agent.bazel.flags import log_flags
 from farm.cli.why import command
 from farm.history.journal import Journal
-from farm.why.compare import compare, obstacles
+from farm.why.compare import load_build, obstacles
 from farm.why.costs import add_costs
+from farm.why.differences import find_obstacles
 from farm.why.execution_log import read_actions
 from tests.parts import history
 from tests.parts.bazel import bazel_command
@@ -89,7 +90,7 @@ def built(request, tmp_path_factory):
 
 def against_base(built, name):
     journal, run, cells = built
-    return compare(journal, (run, cells[name]), (run, cells["base"]))
+    return find_obstacles(load_build(journal, run, cells[name]), load_build(journal, run, cells["base"]))
 
 
 def test_a_cell_is_charged_what_it_ran_and_credited_what_it_fetched(built):

@@ -6,12 +6,12 @@ on the login hosts of most clusters. Each command then costs a process.
 
 import contextlib
 import os
-import shlex
 import subprocess
 import threading
 
 from farm.errors import NodeLost
 from farm.nodes.transports.ssh.settings import LIVENESS, SSH_FAILED, SshSettings
+from farm.system.threads import in_background
 
 OPTIONS = ("-T", "-oBatchMode=yes", "-oControlMaster=no", "-oRemoteCommand=none", "-oClearAllForwardings=yes")
 
@@ -33,8 +33,7 @@ class ClientLink:
 
     def lost(self) -> NodeLost:
         self.is_open = False
-        remedy = f"Check that `{shlex.join(self._settings.command)}` works without a question."
-        return NodeLost("the connection was lost", place=self._settings.node, remedy=remedy)
+        return NodeLost("the connection was lost", place=self._settings.node, remedy=self._settings.remedy)
 
     def close(self) -> None:
         self.is_open = False
@@ -60,7 +59,7 @@ class ClientChannel:
         self._stdin = ssh.stdin
         self.recv, self.recv_stderr = ssh.stdout.read, ssh.stderr.read
         self.status_event = threading.Event()
-        threading.Thread(target=self._await_end, daemon=True).start()
+        in_background(self._await_end)
 
     @property
     def eof_received(self) -> bool:

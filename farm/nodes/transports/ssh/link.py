@@ -5,7 +5,6 @@ import functools
 import logging
 import random
 import re
-import shlex
 import socket
 import subprocess
 import tempfile
@@ -23,6 +22,7 @@ from farm.nodes.transports.ssh import settings as ssh_settings
 from farm.nodes.transports.ssh.host_keys import KnownHosts
 from farm.nodes.transports.ssh.identities import Identities
 from farm.nodes.transports.ssh.settings import SshSettings
+from farm.system.threads import in_background
 
 WINDOW = 8 << 20
 HANDSHAKES_AT_ONCE = 6
@@ -52,7 +52,7 @@ class Link:
                 if attempt == ATTEMPTS:
                     raise
                 time.sleep(random.uniform(0.05, 0.1) * 2**attempt)
-        threading.Thread(target=self._ask_for_signs_of_life, daemon=True).start()
+        in_background(self._ask_for_signs_of_life)
 
     @property
     def is_open(self) -> bool:
@@ -75,7 +75,7 @@ class Link:
 
     def lost(self) -> NodeLost:
         cause = f"the connection was lost: {self._wire.failure or 'it was closed'}"
-        return NodeLost(cause, place=self.settings.node, remedy=self._remedy())
+        return NodeLost(cause, place=self.settings.node, remedy=self.settings.remedy)
 
     def close(self) -> None:
         self._closed.set()
@@ -88,7 +88,7 @@ class Link:
             self._wire = Wire(settings)
         except OSError as error:
             cause = f"cannot reach {settings.host} port {settings.port}: {error.strerror or error}"
-            raise NodeLost(cause, place=settings.node, remedy=self._remedy()) from None
+            raise NodeLost(cause, place=settings.node, remedy=self.settings.remedy) from None
         connection = fabric.Connection(
             settings.host,
             user=settings.user,
@@ -117,13 +117,12 @@ class Link:
         if isinstance(error, paramiko.ssh_exception.IncompatiblePeer):
             return FleetError(str(error), place=node, remedy="Allow current algorithms in its sshd_config.")
         if re.search("Permission denied|Host key verification failed", wire.failure):
-            return FleetError(f"its jump host refused: {wire.failure}", place=node, remedy=self._remedy())
+            return FleetError(
+                f"its jump host refused: {wire.failure}", place=node, remedy=self.settings.remedy
+            )
         cause = f"cannot connect: {wire.failure or 'the server hung up'}"
         busy = not wire.went_silent and not re.search("refused|resolve|open failed|not found", wire.failure)
-        return (_TurnedAway if busy else NodeLost)(cause, place=node, remedy=self._remedy())
-
-    def _remedy(self) -> str:
-        return f"Check that `{shlex.join(self.settings.command)}` works without a question."
+        return (_TurnedAway if busy else NodeLost)(cause, place=node, remedy=self.settings.remedy)
 
     def _answers(self) -> bool:
         with contextlib.suppress(*BROKEN):
@@ -169,7 +168,7 @@ def _turn(first_hop: str) -> Iterator[None]:
         turns.release()
 
     turns.acquire()
-    threading.Thread(target=pass_on, daemon=True).start()
+    in_background(pass_on)
     try:
         yield
     finally:

@@ -13,6 +13,7 @@ from farm.nodes.transports.local import STDERR_TAIL
 from farm.nodes.transports.quoting import through_login_shell
 from farm.nodes.transports.ssh.client import ClientChannel, ClientLink
 from farm.nodes.transports.ssh.link import BROKEN, Link
+from farm.system.threads import in_background
 
 AnyLink = Link | ClientLink
 AnyChannel = paramiko.Channel | ClientChannel
@@ -51,8 +52,7 @@ class SshProcess:
         self._unread = b""
         self._stderr = b""
         # Unread stderr would use up the window that it shares with stdout.
-        self._stderr_reader = threading.Thread(target=self._read_stderr, args=(on_stderr,), daemon=True)
-        self._stderr_reader.start()
+        self._stderr_reader = in_background(self._read_stderr, on_stderr)
 
     def write(self, data: bytes) -> None:
         try:

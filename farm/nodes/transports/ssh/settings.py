@@ -7,6 +7,7 @@ import getpass
 import hashlib
 import os
 import re
+import shlex
 import socket
 import subprocess
 from collections import defaultdict
@@ -44,6 +45,10 @@ class SshSettings:
     identities_only: bool
     agent: str | None
     environment: tuple[tuple[str, str], ...]
+
+    @property
+    def remedy(self) -> str:
+        return f"Check that `{shlex.join(self.command)}` works without a question."
 
 
 def ssh_command(spec: NodeSpec, ssh_config: Path | None, *options: str) -> list[str]:

@@ -20,6 +20,8 @@ _scanning = threading.Lock()
 
 @dataclass(frozen=True, kw_only=True)
 class MirroredArchive:
+    """The mirror holds this content, under one name or several."""
+
     sha256: str
     size: int
     file: Path
@@ -28,6 +30,8 @@ class MirroredArchive:
 
 
 class Mirror:
+    """The controller keeps archives in this folder for rules that cannot download them."""
+
     def __init__(self, mirrors: Mirrors, home: Path) -> None:
         self.folder = mirrors.archives or home / "archives"
         self._checksums = home / CHECKSUMS

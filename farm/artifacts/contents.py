@@ -49,6 +49,8 @@ class Unreadable(FarmError):
 
 @dataclass(frozen=True)
 class Compiled:
+    """This ELF file, fat binary or PTX file was found in an artifact."""
+
     names: tuple[str, ...]
     """The way to it, below the artifact. A static library's objects bear the library's name."""
     file: IO[bytes]
@@ -65,6 +67,8 @@ def compiled_files(artifact: Path) -> Iterator[Compiled]:
 
 
 class _Walk:
+    """A walk opens an artifact's nested archives, and counts what it unpacks against the limits."""
+
     def __init__(self, artifact: Path) -> None:
         self._artifact = artifact
         self._members = 0
@@ -146,6 +150,8 @@ class _Rejoined(io.RawIOBase):
 
 
 class _Bzip2(bz2.BZ2File):
+    """This bzip2 reader reports damage as a ValueError."""
+
     def read(self, size: int | None = -1) -> bytes:
         """bz2 reports damage as a bare OSError, which must not be confused with a failing disk."""
         try:

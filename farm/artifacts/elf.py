@@ -20,12 +20,16 @@ _IN_FIRST_SECTION = 0xFFFF
 
 @dataclass(frozen=True)
 class Section:
+    """A section lies at this range of bytes in its file."""
+
     offset: int
     size: int
 
 
 @dataclass(frozen=True, kw_only=True)
 class Elf:
+    """This is what an ELF file's header says, with the sections that were asked for."""
+
     linked: bool
     for_gpu: bool
     abi_version: int

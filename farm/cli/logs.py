@@ -56,6 +56,8 @@ def _select(journal: Journal, names: tuple[str, ...]) -> tuple[RunRecord, list[s
 
 
 class _Tail:
+    """A tail prints what a log has gained since it last looked."""
+
     def __init__(self, path: Path, prefix: str) -> None:
         self._path, self._prefix = path, prefix.encode()
         self._inode = self._offset = 0

@@ -38,6 +38,8 @@ COMMANDS = {
 
 
 class LazyGroup(click.Group):
+    """This group imports a subcommand only when it is used."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 

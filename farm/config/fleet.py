@@ -9,6 +9,8 @@ from farm.config.tools import ToolchainSpec
 
 @dataclass(frozen=True, kw_only=True)
 class NodeSpec:
+    """The fleet file says this about one node: how to reach it, and what farm may use there."""
+
     name: str
     local: bool = False
     host: str | None = None
@@ -52,6 +54,8 @@ class Endpoint:
 
 @dataclass(frozen=True, kw_only=True)
 class CacheSpec:
+    """The fleet file says here which cache the builds share."""
+
     endpoint: Endpoint | None = None
     """Without one the cache is embedded, and the other fields apply."""
     s3: str | None = None
@@ -63,6 +67,8 @@ class CacheSpec:
 
 @dataclass(frozen=True, kw_only=True)
 class RemoteExecution:
+    """This Remote Execution service runs the actions in place of the nodes."""
+
     endpoint: Endpoint
     jobs: int = 200
     properties: Mapping[str, str] = field(default_factory=dict)
@@ -70,6 +76,8 @@ class RemoteExecution:
 
 @dataclass(frozen=True, kw_only=True)
 class SlurmSpec:
+    """Each run asks Slurm for these allocations, and uses them as nodes."""
+
     count: int = 1
     partition: str | None = None
     account: str | None = None
@@ -88,6 +96,8 @@ class SlurmSpec:
 
 @dataclass(frozen=True, kw_only=True)
 class Mirrors:
+    """Downloads come from these places instead of their usual ones."""
+
     conda: str | None = None
     nvidia: str | None = None
     bazel: str | None = None
@@ -100,12 +110,16 @@ class Mirrors:
 
 @dataclass(frozen=True, kw_only=True)
 class MetricsSpec:
+    """Metrics go to these places after each run."""
+
     pushgateway: str | None = None
     textfile: Path | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Fleet:
+    """A fleet is the nodes that build and the services that they share, as `farm.yaml` gives them."""
+
     file: Path | None = None
     nodes: tuple[NodeSpec, ...] = (NodeSpec(name="local", local=True),)
     ssh_config: Path | None = None

@@ -38,6 +38,8 @@ NODE_KEYS: Mapping[str, Shape[Any]] = {
 
 @dataclass(frozen=True)
 class NodeEntry:
+    """One entry of `nodes:` gives its settings to a name or a range of names."""
+
     names: Text
     settings: Mapping[str, Any]
 

@@ -55,6 +55,8 @@ _GROUP: Shape[dict[str, Any]] = named({"hosts": table_of(_TABLE), "children": _T
 
 @dataclass
 class Group:
+    """An Ansible group has hosts, child groups, and variables for them all."""
+
     hosts: list[Text] = field(default_factory=list)
     children: list[Text] = field(default_factory=list)
     variables: dict[str, Node] = field(default_factory=dict)
@@ -62,6 +64,8 @@ class Group:
 
 @dataclass
 class Inventory:
+    """An inventory holds Ansible's groups and hosts, before variables are inherited."""
+
     groups: dict[str, Group] = field(default_factory=lambda: defaultdict(Group, all=Group()))
     hosts: dict[Text, dict[str, Node]] = field(default_factory=dict)
     """With each one's own variables."""

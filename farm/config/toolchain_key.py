@@ -35,6 +35,8 @@ _PROGRAM = re.compile(
 
 @dataclass(frozen=True, kw_only=True)
 class ToolEntry:
+    """This is one tool under `toolchain:`, as written, with its variables not yet filled in."""
+
     version: Annotated[Text | None, TEXT.about("Such as 12.6, which means the newest 12.6.x; or none.")] = (
         None
     )
@@ -89,7 +91,7 @@ def read_want(
 
 
 def read_programs(listed: Iterable[Text]) -> tuple[str, ...]:
-    """As `Needs.programs` has them. Of two entries for one package the later wins."""
+    """As `ToolchainSpec.programs` has them. Of two entries for one package the later wins."""
     programs = {}
     for typed in filter(None, listed):
         match = _PROGRAM.fullmatch(typed.strip().lower())

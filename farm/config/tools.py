@@ -7,6 +7,8 @@ from pathlib import Path
 
 @dataclass(frozen=True, kw_only=True)
 class ToolSpec:
+    """A build asks for one tool by its version and by where it comes from."""
+
     version: str | None = None
     """As typed: `12.6` means the newest 12.6.x."""
     source: str | None = None
@@ -20,6 +22,8 @@ class ToolSpec:
 
 @dataclass(frozen=True, kw_only=True)
 class ToolchainSpec:
+    """A build needs these tools and Python packages installed on its node."""
+
     bazel: ToolSpec = ToolSpec()
     cuda: ToolSpec | None = None
     cudnn: ToolSpec | None = None
@@ -54,7 +58,7 @@ VARIABLES = {
 
 @dataclass(frozen=True, kw_only=True)
 class Toolchain:
-    """Installed `Needs`. Every path is on the node."""
+    """This is a `ToolchainSpec` once it is installed. Every path is on the node."""
 
     store: str
     bazel: tuple[str, ...]

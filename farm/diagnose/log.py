@@ -20,6 +20,8 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 @dataclass(frozen=True)
 class Finding:
+    """A finding explains one line of a log, and says how to fix it."""
+
     kind: str
     cause: str
     fix: str

@@ -16,7 +16,7 @@ _START = r"(?:^|[\s\]])"
 
 
 class FindingRole(IntEnum):
-    """In the order in which findings are listed."""
+    """A line shows a root cause, an error or only a symptom, and findings are listed in that order."""
 
     CAUSE = 0
     ERROR = 1
@@ -25,6 +25,8 @@ class FindingRole(IntEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class Signature:
+    """A signature knows one kind of failure by its patterns, and has its cause and fix."""
+
     kind: str
     role: FindingRole
     patterns: tuple[str, ...]
@@ -34,6 +36,8 @@ class Signature:
 
 @dataclass(frozen=True, kw_only=True)
 class SignatureTable:
+    """The table holds every signature, and the patterns of a log's noise and turning points."""
+
     signatures: tuple[Signature, ...]
     chatter: tuple[str, ...]
     harmless: tuple[str, ...]

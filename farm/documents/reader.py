@@ -34,7 +34,7 @@ def read_yaml(path: Path, *, any_tags: bool = False) -> Node:
 
 
 class _Size(NamedTuple):
-    """With aliases expanded, since that is what every later stage walks."""
+    """This measures a tree with its aliases expanded, since that is what every later stage walks."""
 
     values: int = 0
     characters: int = 0
@@ -42,6 +42,8 @@ class _Size(NamedTuple):
 
 
 class _Composer:
+    """A composer builds one file's tree from the parser's events, within the limits."""
+
     def __init__(self, path: Path, typed: str, text: str, any_tags: bool) -> None:
         self._path = path
         self._typed = typed

@@ -16,6 +16,8 @@ U = TypeVar("U")
 
 @dataclass(frozen=True)
 class Shape(Generic[T]):
+    """A shape reads one kind of value from a file, and describes it in JSON Schema."""
+
     read: Callable[[Node, str], T]
     """Takes a node, and the name of its key for errors."""
     schema: Mapping[str, Any]

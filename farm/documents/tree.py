@@ -9,6 +9,8 @@ from farm.errors import BadInput
 
 @dataclass(frozen=True)
 class Place:
+    """A place is the file and line where something was written."""
+
     file: Path
     line: int
 
@@ -27,6 +29,8 @@ class Place:
 
 
 class Text(str):
+    """This is a single value as it was typed, which knows its place."""
+
     place: Place
     bare: bool
     """Written without quotes."""
@@ -39,10 +43,14 @@ class Text(str):
 
 
 class Items(list["Node"]):
+    """This is a YAML list that knows its place."""
+
     place: Place
 
 
 class Table(dict[Text, "Node"]):
+    """This is a YAML mapping that knows its place."""
+
     place: Place
 
 

@@ -7,6 +7,8 @@ STEPS = ("queue", "provision", "source", "configure", "analysis", "execution", "
 
 
 class Status(StrEnum):
+    """A run, a cell or an attempt is in one of these states."""
+
     QUEUED = "queued"
     RUNNING = "running"
     PASSED = "passed"
@@ -20,12 +22,16 @@ class Status(StrEnum):
 
 
 class Blame(StrEnum):
+    """A failure is the fault of the project's code, or of the fleet that built it."""
+
     CODE = "code"
     FLEET = "fleet"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Failure:
+    """A failure says why a cell or an attempt did not pass, and what to do about it."""
+
     blame: Blame
     cause: str
     fix: str = ""
@@ -37,6 +43,8 @@ class Failure:
 
 @dataclass(frozen=True, kw_only=True)
 class Artifact:
+    """An artifact is a file that a cell built and that farm brought back."""
+
     path: str
     """Relative to the run's `out`."""
     sha256: str
@@ -45,6 +53,8 @@ class Artifact:
 
 @dataclass(frozen=True, kw_only=True)
 class SlowAction:
+    """This Bazel action was among the slowest that a cell ran."""
+
     target: str
     mnemonic: str
     output: str
@@ -78,6 +88,8 @@ class Attempt:
 
 @dataclass(frozen=True, kw_only=True)
 class CellRecord:
+    """The history keeps this about one cell of a run: its result, times and artifacts."""
+
     id: str
     matrix: str
     values: dict[str, str]
@@ -117,6 +129,8 @@ class CellRecord:
 
 @dataclass(frozen=True, kw_only=True)
 class NodeRecord:
+    """The history keeps this about a node's part in a run."""
+
     name: str
     jobs: int = 0
     lost: bool = False
@@ -126,6 +140,8 @@ class NodeRecord:
 
 @dataclass(frozen=True, kw_only=True)
 class RunRecord:
+    """The history keeps this about one run of a matrix, with its nodes and cells."""
+
     id: str
     matrix: str
     started: float

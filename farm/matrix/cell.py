@@ -9,12 +9,16 @@ from farm.config.tools import ToolchainSpec
 
 @dataclass(frozen=True, kw_only=True)
 class GitSource:
+    """The source is fetched from this git repository, at this ref."""
+
     url: str
     ref: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Patch:
+    """This unified diff is applied to the source before the build."""
+
     file: Path
     place: str
     """The file and line that asked for it."""
@@ -23,6 +27,8 @@ class Patch:
 
 @dataclass(frozen=True, kw_only=True)
 class Replacement:
+    """This text is replaced in one file of the source before the build."""
+
     path: str
     old: str
     new: str
@@ -83,6 +89,8 @@ class Verify:
 
 @dataclass(frozen=True, kw_only=True)
 class Cell:
+    """A cell is one combination of a matrix's values, with all that it takes to build it."""
+
     id: str
     """Safe as a file name, and unique in its plan."""
     matrix: str
@@ -93,11 +101,12 @@ class Cell:
     workspace: str = "."
     """The folder inside the source where Bazel and the steps run."""
     needs: ToolchainSpec = field(default_factory=ToolchainSpec)
+    """The tools and packages to install: the file's `toolchain` and `packages`, not its `needs`."""
     edits: tuple[Patch | Replacement, ...] = ()
     affects: Mapping[str, Scope] = field(default_factory=dict)
     """By environment variable. One that is not here affects every action."""
     after: tuple[str, ...] = ()
-    """The cells whose wheels this one is built against."""
+    """The ids of the cells whose wheels this one is built against, from the file's `needs`."""
     labels: frozenset[str] = frozenset()
     gpu: bool = False
     timeout: float | None = None
@@ -109,6 +118,8 @@ class Cell:
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
+    """A plan holds the cells that a matrix file expands to, and the warnings about them."""
+
     name: str
     file: Path
     cells: tuple[Cell, ...]

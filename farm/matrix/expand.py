@@ -21,7 +21,7 @@ Values = Mapping[str, Text]
 
 @dataclass(frozen=True)
 class Grid:
-    """The `matrix:` key."""
+    """The `matrix:` key gives the axes, and the combinations to leave out or add."""
 
     place: Place
     axes: Mapping[Text, tuple[Text, ...]]

@@ -25,6 +25,8 @@ _RELEASES = TEXT.then(parse_releases)
 
 @dataclass(frozen=True, kw_only=True)
 class StepEntry:
+    """This is a script as the file has it, under `configure`, `steps`, `package` or `smoke`."""
+
     run: Annotated[Text, TEXT.about("A script for sh -e.")]
     name: Annotated[Text | None, TEXT.about("Shown while it runs.")] = None
     env: Annotated[Mapping[Text, Text], _ENV.about("For this step alone.")] = field(default_factory=dict)
@@ -34,6 +36,8 @@ class StepEntry:
 
 @dataclass(frozen=True, kw_only=True)
 class PatchEntry:
+    """An entry of `patches` names a diff to apply to the source."""
+
     file: Annotated[Text, TEXT.about("A unified diff, relative to this file.")]
     strip: Annotated[Text | None, TEXT.about("Leading folders to drop, as in patch -p. Default: 1.")] = None
     if_: Annotated[Condition, _IF] = field(default_factory=dict)
@@ -41,6 +45,8 @@ class PatchEntry:
 
 @dataclass(frozen=True, kw_only=True)
 class ReplaceEntry:
+    """An entry of `replace` changes exact text in one file of the source."""
+
     file: Annotated[Text, TEXT.about("A file in the source.")]
     old: Annotated[Text, TEXT.about("Exact text, which must be there.")]
     new: Annotated[Text, TEXT.about('What takes its place. "" deletes it.')]
@@ -49,6 +55,8 @@ class ReplaceEntry:
 
 @dataclass(frozen=True, kw_only=True)
 class ScopeEntry:
+    """An entry of `affects` names the only actions that a variable can change."""
+
     sources: Annotated[Texts, _TEXTS.about("Globs of C++ and CUDA sources, such as *.cu.cc.")] = ()
     targets: Annotated[Texts, _TARGETS.about("Target patterns, such as //kernels/...")] = ()
     mnemonics: Annotated[Texts, _TEXTS.about("Kinds of action, such as Genrule.")] = ()
@@ -56,12 +64,16 @@ class ScopeEntry:
 
 @dataclass(frozen=True, kw_only=True)
 class RequiresEntry:
+    """The `requires` key says which nodes may build a cell."""
+
     labels: Annotated[Texts, _TEXTS.about("Labels that the node must have.")] = ()
     gpu: Annotated[Text | None, TEXT.about("Whether the node must have a GPU.")] = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class VerifyEntry:
+    """The `verify` key says which checks the artifacts must pass."""
+
     caps: Annotated[Text | None, TEXT.about("Check that GPU code is for the cell's caps.")] = None
     debug_info: Annotated[Text | None, TEXT.about("Check that debug information fits the mode.")] = None
     wheels: Annotated[Text | None, TEXT.about("Install and import each wheel.")] = None
@@ -78,7 +90,7 @@ _SCOPE = either(_NOTHING.then(lambda _: ScopeEntry()), declared(ScopeEntry))
 
 @dataclass(frozen=True, kw_only=True)
 class Layer:
-    """What a matrix, a recipe or an override says about a build. None: it says nothing."""
+    """A layer is what a matrix, a recipe or an override says about a build. None means unsaid."""
 
     workspace: Annotated[Text | None, TEXT.about("The folder in `source` where Bazel and steps run.")] = None
     toolchain: Annotated[Mapping[str, ToolEntry] | None, TOOLCHAIN.about("The tools, by name.")] = None
@@ -122,6 +134,8 @@ class Layer:
 
 @dataclass(frozen=True, kw_only=True)
 class Override(Layer):
+    """An override is a layer that applies only to the cells that meet its conditions."""
+
     if_: Annotated[Condition, _IF] = field(default_factory=dict)
     versions: Annotated[Releases | None, _RELEASES.about("Only for these releases of the project.")] = None
     with_: Annotated[Texts, _TEXTS.about("Only for cells that have all these tools or axes.")] = ()
@@ -134,6 +148,8 @@ _OVERRIDES = list_of(declared(Override)).about("Settings for some cells only, ap
 
 @dataclass(frozen=True, kw_only=True)
 class Tested:
+    """The project tests these releases with these versions of its tools."""
+
     versions: Annotated[Releases, _RELEASES.about("The project's releases.")]
     python: Annotated[Releases | None, _RELEASES.about("Such as 3.9 to 3.12. The last is the default.")] = (
         None
@@ -152,6 +168,8 @@ def _pattern(text: Text) -> re.Pattern[str]:
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe(Layer):
+    """A recipe is the bottom layer, which knows how one project is built."""
+
     description: Annotated[Text | None, TEXT.about("One line, for `farm recipe`.")] = None
     versions: Annotated[Releases | None, _RELEASES.about("The releases that the recipe can build.")] = None
     version_from: Annotated[
@@ -169,12 +187,16 @@ class Recipe(Layer):
 
 @dataclass(frozen=True, kw_only=True)
 class GitEntry:
+    """This form of `source` names a git repository."""
+
     git: Annotated[Text, TEXT.about("The repository's URL or path.")]
     ref: Annotated[Text | None, TEXT.about("A tag, a branch or a commit.")] = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class RecipeEntry:
+    """The `recipe` key names a recipe, and perhaps the project's release."""
+
     name: Annotated[Text, TEXT.about("A built-in recipe, or the path of your own.")]
     version: Annotated[Text | None, TEXT.about("The project's release. Default: from the source's ref.")] = (
         None
@@ -183,6 +205,8 @@ class RecipeEntry:
 
 @dataclass(frozen=True, kw_only=True)
 class NeedsEntry:
+    """An entry of `needs` names a matrix whose wheels this one is built against."""
+
     file: Annotated[Text, TEXT.about("Another matrix file.")]
     only: Annotated[Condition, CONDITION.about("Its values, for axes that this matrix lacks.")] = field(
         default_factory=dict
@@ -191,6 +215,8 @@ class NeedsEntry:
 
 @dataclass(frozen=True, kw_only=True)
 class MatrixFile(Layer):
+    """This holds the top-level keys of `matrix.yaml`, as written."""
+
     name: Annotated[Text | None, TEXT.about("Default: from the file's name, or its folder's.")] = None
     source: Annotated[
         Text | GitEntry | None,

@@ -143,6 +143,8 @@ class Dependency:
 
 
 class _Planner:
+    """A planner gathers the cells of a matrix and of those that it needs, each once."""
+
     def __init__(self, spell: Speller) -> None:
         self.spell = spell
         self.cells: dict[str, Cell] = {}

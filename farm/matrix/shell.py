@@ -27,6 +27,8 @@ def to_script(parts: Parts) -> str:
 
 @dataclass
 class _Context:
+    """The scan of a script is inside this construct, which decides how a variable is quoted."""
+
     kind: str
     """command, double (quotes), here (a here-document) or arithmetic."""
     closer: str = ""

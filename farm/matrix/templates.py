@@ -45,6 +45,8 @@ FILTERS: dict[str, Callable[[str], str]] = {
 
 @dataclass(frozen=True)
 class Variable:
+    """A template names this variable, and passes its value through these filters."""
+
     name: str
     filters: tuple[str, ...] = ()
 

@@ -60,6 +60,8 @@ class Family(Enum):
 
 
 class Series(NamedTuple):
+    """A series is one metric with one set of labels."""
+
     metric: str
     labels: tuple[tuple[str, str], ...]
 
@@ -68,7 +70,7 @@ Samples = dict[Series, float]
 
 
 class SampleCollector(Collector):
-    """Samples in the form that prometheus-client takes."""
+    """This hands samples to prometheus-client in the form that it takes."""
 
     def __init__(self, samples: Samples) -> None:
         self._samples = samples

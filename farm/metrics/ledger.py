@@ -41,6 +41,8 @@ BATCH = 50
 
 
 class _Seen(NamedTuple):
+    """The ledger has read this run from the journal, and is about to count it."""
+
     run: RunRecord
     end: float
     head: str

@@ -25,6 +25,8 @@ COUNTERS = {family.metric: family for family in Family if family.is_counter}
 
 @dataclass(frozen=True)
 class Gateway:
+    """A Pushgateway is reached at this address, with these headers to log in."""
+
     url: str
     """Without its user and password."""
     headers: Mapping[str, str] = field(repr=False)

@@ -40,6 +40,8 @@ class MetricsServer(socketserver.ThreadingTCPServer):
 
 
 class _Scrape(BaseHTTPRequestHandler):
+    """This handler answers one HTTP request for the metrics."""
+
     server: MetricsServer
     timeout = 30
 

@@ -41,6 +41,8 @@ class Shift:
 
 @dataclass(frozen=True, kw_only=True)
 class Changes:
+    """These cells, times and inputs differ between a run and the one before it."""
+
     previous: RunRecord
     broken: list[CellRecord]
     fixed: list[CellRecord]

@@ -28,6 +28,8 @@ class SharedObstacle:
 
 @dataclass(frozen=True, kw_only=True)
 class RunFacts:
+    """Every format of report draws on these facts about a run."""
+
     run: RunRecord
     status: str
     """The run's, or `interrupted`."""

@@ -14,6 +14,8 @@ Key = tuple[str, ...]
 
 @dataclass(frozen=True, kw_only=True)
 class CellGrid:
+    """A grid lays one matrix's cells out in rows and columns."""
+
     matrix: str
     cells: list[CellRecord]
     fixed: dict[str, str]

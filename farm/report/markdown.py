@@ -23,6 +23,8 @@ def render(facts: RunFacts) -> str:
 
 
 class _Summary:
+    """This writes a run's facts as blocks of Markdown, with all text escaped."""
+
     def __init__(self, facts: RunFacts) -> None:
         self._facts = facts
         self._publish = Publisher()

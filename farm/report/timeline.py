@@ -11,6 +11,8 @@ MAX_TICKS = 8
 
 @dataclass(frozen=True, kw_only=True)
 class Bar:
+    """A bar shows one attempt on the timeline, placed in shares of the run's length."""
+
     cell: CellRecord
     attempt: Attempt
     start: float
@@ -27,6 +29,8 @@ class Bar:
 
 @dataclass(frozen=True, kw_only=True)
 class Lane:
+    """A lane shows one node's attempts on the timeline."""
+
     node: NodeRecord
     bars: list[Bar]
     tracks: int

@@ -23,6 +23,8 @@ from farm.sources.store import SourceStore, follow_links
 
 @dataclass(frozen=True, kw_only=True)
 class Snapshot:
+    """A snapshot names a cell's frozen source by its tree's hash, and gives its git commit."""
+
     tree: str
     commit: str | None
 

@@ -53,6 +53,8 @@ def follow_links(tree: Tree, path: str) -> str:
 
 
 class SourceStore:
+    """The store keeps source files and trees by hash, and sends them to nodes."""
+
     def __init__(self, home: Path) -> None:
         self.folder = home / "sources"
         self.clones = self.folder / "git"

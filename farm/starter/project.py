@@ -29,6 +29,8 @@ UNSURE_OUTPUT = {"tags", "target_compatible_with", "linkshared", "deprecation"}
 
 @dataclass(frozen=True, kw_only=True)
 class Project:
+    """`farm init` learns this about a project from its files."""
+
     recipe: str | None
     """Of a project that has its own. That is not rules_cuda, which any project may use."""
     rules_cuda: str | None

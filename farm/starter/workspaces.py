@@ -22,6 +22,8 @@ MOST_FOLDERS_SEEN = 20_000
 
 @dataclass(frozen=True)
 class StarlarkCall:
+    """A Starlark file calls this function at its top level."""
+
     function: str
     arguments: Mapping[str, str]
     """By keyword. One whose value is not a plain string is there, but empty."""
@@ -56,6 +58,8 @@ def _string(value: ast.expr) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class Location:
+    """Bazel runs in `workspace`, and nodes are sent all of `source`, which holds it."""
+
     source: Path
     workspace: Path
     others: tuple[Path, ...]

@@ -29,6 +29,8 @@ def _role(folder: re.Match[str]) -> str:
 
 
 class LoggedBuild:
+    """This holds one cell's logged actions, indexed for comparison with another's."""
+
     def __init__(self, cell: CellRecord, own: Iterable[Action], helped: Iterable[Action] = ()) -> None:
         self.cell = cell
         self.actions: dict[str, Action] = {}

@@ -35,7 +35,7 @@ def add_costs(journal: Journal, run: RunRecord) -> RunRecord:
 
 
 class _Prices:
-    """By an action's identity."""
+    """This holds the seconds that each action takes, by the action's identity."""
 
     def __init__(self) -> None:
         self.measured: dict[str, float] = {}

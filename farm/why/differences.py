@@ -35,6 +35,8 @@ _PLAIN_FLAG = re.compile(r"--?[A-Za-z][A-Za-z_+-]{0,38}\d{0,2}")
 
 @dataclass
 class _Tally:
+    """A tally adds up the actions and the time that one reason cost."""
+
     first: list[tuple[float, str]] = field(default_factory=list)
     """The time and name of each action that differs by itself."""
     following: int = 0

@@ -23,6 +23,8 @@ _READ_SIZE = 1 << 20
 
 
 class File(NamedTuple):
+    """An action read or wrote this file, with this content."""
+
     path: str
     hash: str
 
@@ -37,6 +39,8 @@ class Inputs:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class ActionCommand:
+    """An action ran with these arguments, variables and inputs."""
+
     args: tuple[str, ...] = ()
     env: dict[str, str] = field(default_factory=dict)
     platform: dict[str, str] = field(default_factory=dict)
@@ -48,6 +52,8 @@ _NO_COMMAND = ActionCommand()
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Action:
+    """Bazel ran this action, or fetched its result from the cache."""
+
     target: str
     mnemonic: str
     outputs: tuple[File, ...]
@@ -153,6 +159,8 @@ def _binary(entries: Iterable[bytes], commands: bool) -> Iterator[Action]:
     from farm.cache.wire import execution_log_pb2 as wire
 
     class Files(dict[bytes, File]):
+        """This table decodes each file once, however many actions read it."""
+
         def __missing__(self, encoded: bytes) -> File:
             return self.setdefault(encoded, _file(wire.File.FromString(encoded)))
 
@@ -215,6 +223,8 @@ def _seconds(duration: "wire.Duration") -> float:
 
 @dataclass(frozen=True)
 class Logs:
+    """These execution logs were brought back for one cell."""
+
     own: tuple[Path, ...]
     """Of the cell's Bazel calls, in order."""
     helpers: tuple[Path, ...]

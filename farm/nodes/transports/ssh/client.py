@@ -17,6 +17,8 @@ OPTIONS = ("-T", "-oBatchMode=yes", "-oControlMaster=no", "-oRemoteCommand=none"
 
 
 class ClientLink:
+    """This link runs each command through an `ssh` process of its own."""
+
     def __init__(self, settings: SshSettings) -> None:
         self.is_open = True
         self._settings = settings

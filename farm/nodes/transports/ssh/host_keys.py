@@ -20,6 +20,8 @@ CERTIFICATE = "-cert-v01@openssh.com"
 
 @dataclass(frozen=True, kw_only=True)
 class KnownKey:
+    """A known_hosts file lists this key for the node."""
+
     marker: str
     """Empty, `@cert-authority` or `@revoked`."""
     key: str

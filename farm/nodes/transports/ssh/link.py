@@ -40,6 +40,8 @@ logging.getLogger("paramiko").addHandler(logging.NullHandler())
 
 
 class Link:
+    """A link is one logged-in SSH connection, which notices when its node goes silent."""
+
     def __init__(self, settings: SshSettings) -> None:
         self.settings = settings
         self._closed = threading.Event()
@@ -141,6 +143,8 @@ class _TurnedAway(NodeLost):
 
 
 class _Transport(paramiko.Transport):
+    """This is paramiko's transport with farm's choice of ciphers, timeouts and host keys."""
+
     def __init__(self, known_hosts: KnownHosts, sock: Any, **options: Any) -> None:
         super().__init__(sock, **options)
         self._known_hosts = known_hosts

@@ -36,6 +36,8 @@ def command_line(argv: Sequence[str]) -> str:
 
 
 class SshProcess:
+    """This command runs on a node, and is fed and read through an SSH channel."""
+
     def __init__(
         self,
         link: AnyLink,

@@ -26,6 +26,8 @@ SSH_FAILED = 255
 
 @dataclass(frozen=True, kw_only=True)
 class SshSettings:
+    """OpenSSH would reach the node with these settings, as `ssh -G` reports them."""
+
     node: str
     command: tuple[str, ...]
     """What a person would type to get there."""

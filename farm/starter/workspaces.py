@@ -46,9 +46,7 @@ def calls_in(file: Path) -> Iterator[StarlarkCall]:
         return
     for statement in statements:
         match statement:
-            case ast.Expr(
-                ast.StarlarkCall(func=ast.Name(function) | ast.Attribute(attr=function), keywords=given)
-            ):
+            case ast.Expr(ast.Call(func=ast.Name(function) | ast.Attribute(attr=function), keywords=given)):
                 yield StarlarkCall(function, {it.arg: _string(it.value) for it in given if it.arg})
 
 

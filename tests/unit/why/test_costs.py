@@ -1,9 +1,8 @@
 import pytest
 
 from farm.cache.wire.execution_log_pb2 import SpawnExec
-from farm.why import costs
 from farm.why.compare import obstacles
-from farm.why.costs import add_costs
+from farm.why.costs import FILE, add_costs, exchange_prices
 from tests.parts import history
 
 
@@ -49,14 +48,14 @@ def test_a_hit_is_worth_what_an_earlier_run_measured_or_its_metadata_says(journa
 
 
 def test_only_the_newest_times_are_kept(farm_home, monkeypatch):
-    monkeypatch.setattr(costs, "MOST_KEPT", 2)
-    assert costs.exchange_prices(farm_home, {"a": 1, "b": 2, "c": 3}, "abc") == {"b": 2, "c": 3}
+    monkeypatch.setattr("farm.why.costs.MOST_KEPT", 2)
+    assert exchange_prices(farm_home, {"a": 1, "b": 2, "c": 3}, "abc") == {"b": 2, "c": 3}
 
 
 @pytest.mark.parametrize("suffix", [".binary", ".binary.gz", ".compact.zst"])
 @pytest.mark.parametrize("data", [b"", b"\xff" * 99, b"\x05hello", b"\xff\xff\xff\x7fshort"])
 def test_damaged_files_cost_nothing_and_raise_nothing(journal, suffix, data):
-    (journal.home / costs.FILE).write_text("not a database, by a long way")
+    (journal.home / FILE).write_text("not a database, by a long way")
     assert costs(journal, {f"a/actions-1{suffix}": data, "b/actions-1.binary": spawn("x", 1)}) == {
         "a": (0, 0),
         "b": (1, 0),

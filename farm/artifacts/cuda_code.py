@@ -14,9 +14,8 @@ from farm.artifacts.contents import ELF, FAT_BINARY
 from farm.artifacts.elf import Elf, Section, read_at, read_elf
 
 _FAT_HEADER = struct.Struct("<4s2xHQ")  # Magic, the header's size, the size of the images.
-_IMAGE_HEADER = struct.Struct(
-    "<H2xIQ12xI8xQ"
-)  # Kind, the header's size, the image's size, architecture, flags.
+# Kind, the header's size, the image's size, architecture, flags.
+_IMAGE_HEADER = struct.Struct("<H2xIQ12xI8xQ")
 _KINDS = (1, 2, 8)  # PTX, SASS, and the input of link-time optimisation.
 _SUFFIXES = {0x100000: "a", 0x200000: "f"}
 _LINKED, _RELOCATABLE = ".nv_fatbin", "__nv_relfatbin"

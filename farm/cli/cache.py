@@ -131,7 +131,8 @@ def stats(folder: Path | None, s3: str | None, as_json: bool) -> None:
     """
     usages = [place.usage() for place in _upkeep(folder, s3)]
     if as_json:
-        return _print_json(usages)
+        _print_json(usages)
+        return
     for usage in usages:
         click.echo(usage.place)
         click.echo(f"  results         {usage.results:,}")
@@ -141,7 +142,6 @@ def stats(folder: Path | None, s3: str | None, as_json: bool) -> None:
             click.echo(f"  oldest use      {datetime.fromtimestamp(usage.oldest_use):%Y-%m-%d %H:%M}")
         if usage.backlog_objects:
             click.echo(f"  waiting for S3  {usage.backlog_objects:,} ({format_size(usage.backlog_bytes)})")
-    return None
 
 
 @command.command()
@@ -161,14 +161,14 @@ def gc(
         raise BadInput("gc needs to know what to remove", remedy="Give --max-size, --unused-for or both.")
     outcomes = [place.collect(max_size=max_size, unused_for=unused_for) for place in _upkeep(folder, s3)]
     if as_json:
-        return _print_json(outcomes)
+        _print_json(outcomes)
+        return
     for each in outcomes:
         click.echo(
             f"{each.place}: freed {format_size(each.freed_bytes)}, kept {format_size(each.kept_bytes)}"
         )
         if max_size is not None and each.kept_bytes > max_size:
             click.echo("  The rest is too recently used to remove safely, or is waiting for S3.")
-    return None
 
 
 @command.command()

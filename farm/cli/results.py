@@ -68,9 +68,8 @@ def _failures(run: RunRecord) -> list[str]:
         lines += [f"  > {failure.text}"] if failure.text else []
         lines += [f"  Fix: {failure.fix}"] if failure.fix else []
         log = Path(run.out, "logs", f"{first.id}.log")
-        lines += (
-            [f"  Log: {_short(log)}" + (f":{failure.line}" if failure.line else "")] if first.node else []
-        )
+        if first.node:
+            lines.append(f"  Log: {_short(log)}" + (f":{failure.line}" if failure.line else ""))
     return lines
 
 

@@ -1,6 +1,7 @@
 """Finds why a build failed, in one pass over its log."""
 
 import io
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -139,14 +140,10 @@ def _line_around(block: bytes, inside: int, match_start: int) -> tuple[int, int]
 def _finding(signature: Signature, line: bytes, number: int) -> Finding:
     matches = (any_of((pattern,), capture=True).search(line) for pattern in signature.patterns)
     match = next(filter(None, matches))
-    groups = {_name(name): _readable(value) for name, value in match.groupdict().items()}
+    groups = {os.fsdecode(name): _readable(value) for name, value in match.groupdict().items()}
     shown = line if match.start() < MAX_TEXT * 0.8 else b"... " + line[match.start() - 80 :]
     cause, fix = signature.cause.format_map(groups), signature.fix.format_map(groups)
     return Finding(signature.kind, cause, fix, number, _readable(shown))
-
-
-def _name(group: str | bytes) -> str:
-    return group.decode() if isinstance(group, bytes) else group
 
 
 def _readable(raw: bytes | None) -> str:

@@ -10,7 +10,7 @@ import jinja2
 from markupsafe import Markup
 
 from farm.history.records import STEPS
-from farm.report import grid, timeline
+from farm.report import layout
 from farm.report.facts import RunFacts
 from farm.report.text import Publisher, code_spans
 from farm.units import counted, format_duration, format_size
@@ -29,9 +29,9 @@ def render(facts: RunFacts) -> str:
             facts=facts,
             run=facts.run,
             changes=facts.changes,
-            grids=grid.grids(cells),
-            lanes=timeline.lanes(facts.run, facts.end),
-            ticks=timeline.ticks(facts.seconds),
+            grids=layout.grids(cells),
+            lanes=layout.lanes(facts.run, facts.end),
+            ticks=layout.ticks(facts.seconds),
             longest=max((cell.seconds for cell in cells), default=0),
             style=Markup((templates / "page.css").read_text(encoding="utf-8")),
             script=Markup(script),
@@ -61,7 +61,7 @@ def _environment(publish: Publisher) -> jinja2.Environment:
         "percent": "{:.0%}".format,
         "signed": lambda share: f"{share:+.0%}".replace("-", "\N{MINUS SIGN}"),
         "size": format_size,
-        "spans": grid.spans,
+        "spans": layout.spans,
         "width": "{:.3%}".format,
     }
     environment.filters.update(filters)

@@ -48,18 +48,11 @@ def _case(cell: CellRecord, facts: RunFacts) -> Element:
         SubElement(
             case, "skipped", message=f"{cell.status}: {cell.failure.cause}" if cell.failure else cell.status
         )
-    SubElement(case, "system-out").text = "\n".join(
-        [
-            *(f"{axis}: {value}" for axis, value in cell.values.items()),
-            *(
-                [f"built on {cell.node}: {cell.executed} actions executed, {cell.cached} cached"]
-                if cell.node
-                else []
-            ),
-            *(f"{artifact.sha256}  {artifact.path}" for artifact in cell.artifacts),
-            *cell.notes,
-        ]
-    )
+    lines = [f"{axis}: {value}" for axis, value in cell.values.items()]
+    if cell.node:
+        lines.append(f"built on {cell.node}: {cell.executed} actions executed, {cell.cached} cached")
+    lines += [f"{artifact.sha256}  {artifact.path}" for artifact in cell.artifacts]
+    SubElement(case, "system-out").text = "\n".join([*lines, *cell.notes])
     return case
 
 

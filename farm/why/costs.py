@@ -19,6 +19,7 @@ TARGETS = 20
 # The format is in the name, so a later one starts afresh beside this.
 FILE = "action-times-1.db"
 MOST_KEPT = 2_000_000
+KEY_LENGTH = 20
 
 
 def add_costs(journal: Journal, run: RunRecord) -> RunRecord:
@@ -100,13 +101,11 @@ def exchange_prices(home: Path, measured: Mapping[str, float], wanted: Collectio
         with closing(sqlite3.connect(home / FILE, timeout=5)) as db, db:
             db.execute("PRAGMA synchronous = OFF")
             db.execute("CREATE TABLE IF NOT EXISTS times (action TEXT UNIQUE, seconds REAL)")
-            db.executemany("REPLACE INTO times VALUES (?, ?)", ((_short(k), v) for k, v in measured.items()))
+            db.executemany(
+                "REPLACE INTO times VALUES (?, ?)", ((k[:KEY_LENGTH], v) for k, v in measured.items())
+            )
             db.execute("DELETE FROM times WHERE rowid <= (SELECT max(rowid) FROM times) - ?", (MOST_KEPT,))
             query = "SELECT seconds FROM times WHERE action = ?"
-            return {action: row[0] for action in wanted for row in db.execute(query, (_short(action),))}
+            return {action: row[0] for action in wanted for row in db.execute(query, (action[:KEY_LENGTH],))}
     except sqlite3.Error:
         return {}
-
-
-def _short(identity: str) -> str:
-    return identity[:20]

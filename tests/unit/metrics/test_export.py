@@ -5,9 +5,8 @@ import pytest
 
 from farm.config.fleet import MetricsSpec
 from farm.metrics import export
-from farm.metrics.export import export_metrics
+from farm.metrics.export import Gateway, added_up, export_metrics
 from farm.metrics.families import Family
-from farm.metrics.pushgateway import Gateway, added_up
 from tests.parts.history import cell, run
 
 

@@ -4,8 +4,7 @@ from hypothesis import strategies as st
 
 from farm.history.records import Attempt, NodeRecord, Status
 from farm.report.changes import compare
-from farm.report.grid import MAX_COLUMNS, grids, spans
-from farm.report.timeline import MAX_TICKS, lanes, ticks
+from farm.report.layout import MAX_COLUMNS, MAX_TICKS, grids, lanes, spans, ticks
 from tests.parts.history import START, cell, matrix_run, run
 
 

@@ -89,7 +89,7 @@ class AllowedHosts:
 
 
 @dataclass
-class Downloads:
+class Downloader:
     """Finds archives in the cache, and downloads the others once for all who ask."""
 
     store: CacheStore

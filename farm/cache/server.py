@@ -22,7 +22,7 @@ from farm.cache.content import Staging
 from farm.cache.disk.entries import Disk
 from farm.cache.disk.folder import scratch_folder
 from farm.cache.disk.store import DiskStore
-from farm.cache.downloads import AllowedHosts, Downloads
+from farm.cache.downloads import AllowedHosts, Downloader
 from farm.cache.limits import MAX_BLOB, MIB
 from farm.cache.rpc.router import CacheParts
 from farm.cache.rpc.services import METHODS
@@ -65,7 +65,7 @@ async def _serve(
         store, traffic, max_blob = s3 or near, Traffic(), min(MAX_BLOB, settings.max_size)
         actions = ActionCache(store, traffic)
         transfers = Transfers(scratch, max_blob, traffic)
-        downloads = Downloads(store, actions, allowed_hosts, partial(Staging, scratch, max_blob), traffic)
+        downloads = Downloader(store, actions, allowed_hosts, partial(Staging, scratch, max_blob), traffic)
         _in_background(stack, actions.leases.run())
         _in_background(stack, _keep_house(near, transfers))
         if settings.metrics_listen:

@@ -12,6 +12,8 @@ from farm.preflight.problem import Problem
 
 
 class Severity(enum.StrEnum):
+    """How much a finding matters."""
+
     ERROR = "error"
     """A build would fail."""
     WARNING = "warning"
@@ -21,6 +23,8 @@ class Severity(enum.StrEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class Advice:
+    """One thing that the doctor found, with what to do about it."""
+
     severity: Severity
     check: str
     cause: str
@@ -52,6 +56,8 @@ def note(check: str, cause: str, remedy: str = "") -> Advice:
 
 @dataclass(frozen=True, kw_only=True)
 class NotInstalled:
+    """A toolchain that cannot be measured, because these tools are still to be installed."""
+
     titles: tuple[str, ...]
 
 
@@ -60,6 +66,8 @@ Readiness = Toolchain | NotInstalled | FarmError
 
 @dataclass(frozen=True, kw_only=True)
 class Examination:
+    """All that was seen on one node, for the checks to judge."""
+
     spec: NodeSpec
     facts: Facts
     host: Host

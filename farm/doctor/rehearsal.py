@@ -25,6 +25,8 @@ from farm.toolchains.provision import Provisioner
 
 @dataclass(frozen=True, kw_only=True)
 class Rehearsal:
+    """The cells as a run would begin with them, ready to be checked on any node."""
+
     preflight: Preflight
     subjects: Sequence[Subject] | None
     """The cells whose source could be read. Without a matrix, the fleet's toolchains are checked."""

@@ -5,8 +5,7 @@ from collections.abc import Callable, Sequence
 
 from farm.documents.suggest import suggest
 from farm.documents.tree import Text
-from farm.toolchains.caps import parse_caps
-from farm.toolchains.compatibility import supports_cap, versions_for_cap
+from farm.toolchains.compatibility import parse_caps, supports_cap, versions_for_cap
 
 NATIVE = "native"
 TOOL_AXES = ("python", "cuda", "cudnn", "bazel")

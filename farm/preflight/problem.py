@@ -7,6 +7,8 @@ from farm.errors import FarmError
 
 @dataclass(frozen=True, kw_only=True)
 class Problem:
+    """Something that would stop or hinder a build, and how sure the check is of it."""
+
     check: str
     """As `farm doctor` names it."""
     error: FarmError

@@ -3,24 +3,27 @@
 import functools
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from farm.agent.protocol.sources import FILE, PROGRAM
-from farm.matrix.cell import Cell
+from farm.agent.protocol.sources import FILE, PROGRAM, WORKSPACE_FILES, Tree
+from farm.errors import BadInput
+from farm.matrix.cell import Build, Cell
 from farm.matrix.tools import stand_in_variables
 from farm.preflight.problem import Problem
 from farm.preflight.programs import Use, uses_of
-from farm.preflight.workspace import check_workspace
 from farm.sources.store import SourceStore, follow_links
 from farm.toolchains.lookup import Goal
 
 MOST_READ = 1 << 18
 """Of a file that a step names, in characters."""
+MOST_NAMED = 5
 
 
 @dataclass(frozen=True, kw_only=True)
 class Subject:
+    """A cell, with what its source says about the tools and programs that it needs."""
+
     cell: Cell
     goal: Goal
     uses: Sequence[Use] = ()
@@ -29,6 +32,8 @@ class Subject:
 
 
 class Subjects:
+    """Reads each cell once, for all nodes."""
+
     def __init__(self, sources: SourceStore) -> None:
         self._sources = sources
         self._tree = functools.lru_cache(maxsize=4)(sources.tree)
@@ -61,3 +66,26 @@ class Subjects:
         except FileNotFoundError:  # The run's copy of the source is gone, which starting a job explains.
             return Subject(cell=cell, goal=goal)
         return Subject(cell=cell, goal=goal, uses=uses, problems=list(check_workspace(cell, build, files)))
+
+
+def check_workspace(cell: Cell, build: Build, tree: Tree) -> Iterator[Problem]:
+    if not (build.targets or build.tests):  # Steps that call Bazel themselves may change folder first.
+        return
+    folder = follow_links(tree, cell.workspace)
+    parts = [] if folder == "." else folder.split("/")
+    # Bazel looks in the folders above too.
+    above = (
+        "/".join([*parts[:depth], marker]) for depth in range(len(parts) + 1) for marker in WORKSPACE_FILES
+    )
+    if any(name in tree for name in above):
+        return
+    others = {os.path.dirname(name) for name in tree if name.rpartition("/")[2] in WORKSPACE_FILES}
+    nearest = sorted(others, key=lambda name: (name.count("/"), name))[:MOST_NAMED]
+    remedy = "Set `source` to a folder with one of these files, and check that git does not ignore it."
+    if nearest:
+        remedy = f"Add {' or '.join(f'`workspace: {name}`' for name in nearest)} to the matrix."
+    where = "the source" if folder == "." else f"`{cell.workspace}` in the source"
+    cause = f"{where} is no Bazel workspace: it has no MODULE.bazel or WORKSPACE file"
+    may_be_made = bool(build.configure or (build.steps and not build.targets))
+    error = BadInput(cause, remedy=f"A step may create one first. {remedy}" if may_be_made else remedy)
+    yield Problem(check="matrix", error=error, fatal=not may_be_made, cells=(cell.id,))

@@ -12,6 +12,8 @@ TICKS = os.sysconf("SC_CLK_TCK")
 
 
 class Stat(NamedTuple):
+    """What /proc says of a living process."""
+
     parent: int
     cpu_seconds: float
     started: float
@@ -64,13 +66,13 @@ def bytes_moved(pid: int) -> int:
     return sum(int(line.split()[1]) for line in _read(pid, "io").splitlines()[:2])
 
 
-class Table:
+class ProcessTable:
     """Every process, read once: a node polls this several times a second."""
 
     def __init__(self) -> None:
         self._known: Dict[int, Optional[Stat]] = {}
 
-    def refresh(self) -> "Table":
+    def refresh(self) -> "ProcessTable":
         pids = [int(name) for name in os.listdir("/proc") if name.isdigit()]
         self._known = {pid: self._known[pid] if pid in self._known else stat(pid) for pid in pids}
         return self
@@ -84,7 +86,7 @@ def kill_tree(pid: int, started: float) -> None:
     found = stat(pid)
     if not found or found.started != started:
         return
-    table = Table().refresh()
+    table = ProcessTable().refresh()
     doomed = [pid]
     for parent in doomed:
         doomed.extend(table.children(parent))

@@ -36,6 +36,8 @@ def read_frames(read: Callable[[int], bytes]) -> Iterator[Tuple[bytes, bytes]]:
 
 
 class Streams:
+    """One end of the pipe, which sorts its frames into connections."""
+
     def __init__(self, send: Send) -> None:
         self._send = send
         self._sending = threading.Lock()
@@ -73,6 +75,8 @@ class Streams:
 
 
 class _Stream:
+    """One connection, copied both ways within a window of bytes."""
+
     def __init__(self, peer: socket.socket, send: Send) -> None:
         self._inbox: "queue.Queue[bytes]" = queue.Queue()
         self._peer = peer

@@ -16,6 +16,8 @@ LAYOUT = 1
 
 @dataclass(frozen=True, kw_only=True)
 class Archive:
+    """A file that the controller fetches or reads, and sends to a node."""
+
     name: str
     sha256: str
     size: int
@@ -31,6 +33,8 @@ class Archive:
 
 @dataclass(frozen=True, kw_only=True)
 class Bundle:
+    """The archives that become one installation, and how the node finishes it."""
+
     tool: str
     version: str
     """Empty where only unpacking will tell."""
@@ -84,6 +88,8 @@ class Order:
 
 @dataclass(frozen=True, kw_only=True)
 class Machine:
+    """What decides which builds of a package a node can run."""
+
     arch: str
     glibc: str | None
     """The version to choose packages for. It is the same for all recent nodes, so that they get the same."""

@@ -1,4 +1,7 @@
-"""Which caps, host compilers and drivers go with which CUDA. `nvcc` on the node has the last word."""
+"""Compute caps, and which of them, which host compilers and which drivers go with which CUDA.
+
+`nvcc` on the node has the last word.
+"""
 
 import re
 from collections.abc import Mapping
@@ -96,6 +99,7 @@ OLDEST_DRIVER = {
     "13.0": "580.65.06",
     "14.0": None,
 }
+_CAP = re.compile(r"(?:([1-9]\d?)\.(\d)|(?:sm_?|compute_)?([1-9]\d?)(\d))([af]?)", re.ASCII)
 
 
 def release(version: str) -> Release:
@@ -143,3 +147,14 @@ def _newest(version: str) -> Release:
     """Sorts after every release that `version` stands for."""
     numbers = release(version)
     return (*numbers, 10**9) if numbers else ()
+
+
+def parse_caps(text: str) -> tuple[str, ...]:
+    """Dotted caps, in the order typed and each once, from `8.0,9.0a`, `sm_80 compute_90` or `80;90`."""
+    caps = []
+    for word in re.findall(r"[^\s,;]+", text) or [text]:
+        match = _CAP.fullmatch(word.lower())
+        if not match:
+            raise ValueError(f"{word!r} is not a compute cap such as 8.0, 9.0a or sm_80")
+        caps.append(f"{match[1] or match[3]}.{match[2] or match[4]}{match[5]}")
+    return tuple(dict.fromkeys(caps))

@@ -30,6 +30,8 @@ from farm.units import format_size
 
 
 class Downloads:
+    """The controller's folder of downloads, which threads and controllers share."""
+
     def __init__(
         self, rewrites: Mapping[str, str] | None = None, folder: Path | None = None, refresh: bool = False
     ) -> None:

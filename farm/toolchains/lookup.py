@@ -40,6 +40,8 @@ class Goal:
 
 @dataclass(frozen=True, kw_only=True)
 class Forecast:
+    """What installing a toolchain on a node would take, as far as the sources tell."""
+
     orders: tuple[Order, ...] = ()
     """What the node lacks."""
     archives: frozenset[Archive] = frozenset()

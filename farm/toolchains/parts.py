@@ -7,6 +7,8 @@ from farm.errors import BadInput
 
 @dataclass(frozen=True)
 class Part:
+    """One part of a toolkit, by its packages at each source and the files that it brings."""
+
     conda: tuple[str, ...]
     nvidia: tuple[str, ...]
     """Components of NVIDIA's manifests. Releases split them differently, so absent ones are passed over."""

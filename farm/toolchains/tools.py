@@ -8,7 +8,7 @@ from farm.config.tools import ToolchainSpec, ToolSpec
 from farm.errors import BadInput, FarmError
 from farm.nodes.node import Node
 from farm.redaction import redact_url
-from farm.toolchains import choices, compilers
+from farm.toolchains import choices
 from farm.toolchains.bundles import Order, Progress
 from farm.toolchains.downloads import Downloads
 from farm.toolchains.environments import build_environment
@@ -171,19 +171,19 @@ class Tools:
 
     def _choose_compiler(self, tool: str, cuda: str | None) -> Order | Tool | None:
         want, found = self.wants.get(tool, ToolSpec()), self.site.found.get(tool, [])
-        compilers.check_bounds(tool, want, cuda)
-        accepted = compilers.accepted_by(tool, cuda, found)
+        choices.check_bounds(tool, want, cuda)
+        accepted = choices.accepted_by(tool, cuda, found)
         if choices.is_on_node(want):
             return choices.pick(tool, want, [*accepted, *found], self.site.node.name)
         # nvcc runs `gcc` unless it is told otherwise, so CUDA brings one even beside clang.
         if tool not in self.wants and not (tool == "gcc" and cuda):
             return accepted[0] if accepted else None
-        if own := [each for each in compilers.new_enough(want, accepted) if each.cxx]:
+        if own := [each for each in choices.new_enough(want, accepted) if each.cxx]:
             return own[0]
-        version = compilers.version_to_install(tool, want, cuda)
+        version = choices.version_to_install(tool, want, cuda)
         if tool == "gcc":
             return self._conda.gcc(version)
-        return self._conda.clang(version, compilers.libstdcxx_for(cuda))
+        return self._conda.clang(version, choices.libstdcxx_for(cuda))
 
     def _choose_python(self) -> Order | Tool:
         want = self.wants["python"]

@@ -25,7 +25,7 @@ class ServerWatch:
 
     def __init__(self) -> None:
         self.actions: Dict[int, processes.Stat] = {}
-        self._table = processes.Table()
+        self._table = processes.ProcessTable()
         self._sample: Tuple[Optional[int], float, float, int] = (None, 0, 0, 0)
         self._busy = True
 

@@ -11,10 +11,10 @@ import subprocess
 from typing import List, Mapping, NamedTuple, Sequence, Tuple
 from urllib.parse import urlsplit
 
-from farm.agent.bazel import bases, bazelrc, chosen_tools, flags, keys
+from farm.agent.bazel import bases, bazelrc, chosen_tools, flags
 from farm.agent.bazel.build_events import Launch
 from farm.agent.bazel.rc_overrides import has_login, override
-from farm.agent.bazel.salting import SILO_PROPERTY, Salting
+from farm.agent.bazel.salting import SILO_PROPERTY, Salting, by_name
 from farm.agent.job.folder import SPEC, StartedJob, read_job
 from farm.agent.protocol import operation
 from farm.agent.protocol.bazel import Remote, Value, parse_version
@@ -91,7 +91,7 @@ def main(root: str, folder: str, *arguments: str) -> None:
 
     salting = Salting(values, bazel.affects, parse_version(bazel.version), bazel.remote)
     salts = salting.salts
-    setting = bases.Setting(salts.everything + salts.all_narrowed, keys.by_name(values))
+    setting = bases.Setting(salts.everything + salts.all_narrowed, by_name(values))
     base = bases.claim(root, [workspace, bazel.command], setting, folder if builds else "", run_quietly)
     added = [f"--experimental_workspace_rules_log_file={bases.new_log(base)}"]
     if builds:

@@ -1,12 +1,15 @@
-"""How a salt reaches the keys of all actions, or only of some."""
+"""The salts that make Bazel's keys true, and how each reaches the keys of all actions or only of some.
+
+A salt is a hash of what can change a build behind Bazel's back.
+"""
 
 import json
 import re
-from typing import Dict, Iterable, List, Mapping
+from typing import Container, Dict, Iterable, List, Mapping, NamedTuple
 
-from farm.agent.bazel import keys
 from farm.agent.bazel.versions import SCRUBBING_SINCE, spell
 from farm.agent.protocol.bazel import Reach, Remote, Value, Version
+from farm.system.files import short_hash
 
 SILO_PROPERTY = "cache-silo-key"
 
@@ -26,7 +29,7 @@ class Salting:
             for name, reach in affects.items()
             if any(reach) and (self._scrubs or not (reach.targets or reach.mnemonics))
         }
-        self.salts = keys.salts(values, self._narrowed, [name for name, it in affects.items() if not any(it)])
+        self.salts = salts(values, self._narrowed, [name for name, it in affects.items() if not any(it)])
 
     def flags(self, scrubbing_file: str) -> List[str]:
         """`scrubbing_file` is to hold the text of `scrubbing`."""
@@ -77,3 +80,37 @@ def _label_regex(pattern: str) -> str:
         return prefix + (re.escape(parent) + "[/:].*" if parent else ".*")
     name = "*" if name in ("all", "all-targets") else name or package.rpartition("/")[2]
     return f"{prefix}{re.escape(package)}:{_glob_regex(name)}"
+
+
+class Salts(NamedTuple):
+    """The hashes of one Bazel call's values."""
+
+    everything: str
+    """For every action."""
+    narrowed: Dict[str, str]
+    """By variable, for the actions that it was narrowed to."""
+    all_narrowed: str
+    parts: Dict[str, str]
+    """A hash of each value, for `farm why`."""
+
+
+def by_name(values: Iterable[Value]) -> Dict[str, str]:
+    """A hash of all the values that each name has."""
+    hashes: Dict[str, str] = {}
+    for it in sorted(set(values)):
+        hashes[it.name] = short_hash([hashes.get(it.name), it])
+    return hashes
+
+
+def salts(values: Iterable[Value], narrowed: Container[str], untracked: Container[str]) -> Salts:
+    """`untracked` variables salt nothing, since Bazel sees all that they change."""
+    ordered = sorted(set(values))
+    broad = [it for it in ordered if it.name not in narrowed and it.name not in untracked]
+    names = sorted({it.name for it in ordered if it.name in narrowed})
+    by_name = {name: short_hash([it for it in ordered if it.name == name]) for name in names}
+    parts: Dict[str, str] = {}
+    for it in broad:
+        label = f"{it.origin} {it.name}".strip()
+        parts[label] = short_hash([parts.get(label), it.value])
+    parts.update({f"narrowed {name}": salt for name, salt in by_name.items()})
+    return Salts(short_hash(broad), by_name, short_hash(by_name), parts)

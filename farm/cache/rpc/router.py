@@ -12,7 +12,7 @@ from google.protobuf.message import DecodeError, Message
 
 from farm.cache.access import Right, Tokens
 from farm.cache.action_cache import ActionCache
-from farm.cache.downloads import Downloads
+from farm.cache.downloads import Downloader
 from farm.cache.refusals import Forbidden, Invalid, Missing, NoRoom, Refused, Unavailable
 from farm.cache.rpc.transport import Handler, Stream, status_of
 from farm.cache.store import CacheStore
@@ -32,7 +32,7 @@ class CacheParts:
     store: CacheStore
     actions: ActionCache
     transfers: Transfers
-    downloads: Downloads
+    downloads: Downloader
     traffic: Traffic
     stopping: asyncio.Event
 

@@ -11,6 +11,8 @@ STDERR_TAIL = 16384
 
 
 class LocalProcess:
+    """A command that runs on this machine."""
+
     def __init__(self, argv: Sequence[str]) -> None:
         self._stderr = tempfile.TemporaryFile()  # noqa: SIM115 - closed by close()
         # A session of its own: Ctrl-C is for the controller, which then ends the work in good order.
@@ -47,6 +49,8 @@ class LocalProcess:
 
 
 class LocalConnection:
+    """Starts commands on this machine, which needs no connecting."""
+
     def start(self, argv: Sequence[str]) -> LocalProcess:
         return LocalProcess(argv)
 

@@ -35,6 +35,8 @@ MOST_LISTED = 24
 
 
 class Conda:
+    """Makes orders for conda-forge's packages."""
+
     def __init__(self, mirror: str | None, machine: Machine) -> None:
         self._channel = mirror or "conda-forge"
         self._machine = machine

@@ -26,6 +26,8 @@ Manifest = dict[str, Any]
 
 
 class Nvidia:
+    """Makes orders for NVIDIA's archives."""
+
     def __init__(self, mirror: str | None, machine: Machine, downloads: Downloads) -> None:
         self._site = (mirror or SITE).rstrip("/")
         self._arch = machine.arch

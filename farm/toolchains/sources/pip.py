@@ -32,6 +32,8 @@ MOST_SOURCE_PACKAGES = 20
 
 @dataclass(frozen=True, kw_only=True)
 class Pip:
+    """Runs the controller's pip on behalf of one node's Python."""
+
     python: str
     """The target's version, such as 3.10.14."""
     machine: Machine

@@ -9,6 +9,7 @@ import pytest
 
 from farm.config.fleet import Fleet, SlurmSpec
 from farm.errors import FleetError, NodeLost
+from farm.nodes.facts import measure_facts
 from farm.nodes.node import Node
 from farm.nodes.providers.slurm import Allocations
 from farm.nodes.tunnel.tunnels import Tunnels
@@ -16,6 +17,7 @@ from tests.parts.commands import Terminal, farm, is_running, read_all, run
 from tests.parts.echo import echo_server, echoes
 from tests.parts.loopback import wait_until
 from tests.parts.slurm import CPUS, slurm
+from tests.parts.workbench import script
 
 
 @pytest.fixture(scope="module")
@@ -46,6 +48,10 @@ def allocate(cluster, tmp_path):
         yield allocate
 
 
+def arrived(allocations):
+    return wait_until(lambda: allocations.poll().nodes, "an allocation")
+
+
 def parents_command(pid):
     parent = Path(f"/proc/{pid}/stat").read_text().split()[3]
     with contextlib.suppress(OSError):
@@ -55,9 +61,8 @@ def parents_command(pid):
 
 def test_allocations_arrive_in_turn_and_a_cancelled_one_is_a_lost_node(cluster, allocate):
     allocations, fleet = allocate(count=2, cpus=CPUS, partition="build", time_limit=601, memory=1 << 30)
-    assert allocations.pending() == 2
-    [first] = wait_until(allocations.poll, "an allocation")
-    assert (allocations.pending(), first.jobs) == (1, CPUS)
+    [first] = arrived(allocations)
+    assert (allocations.poll().pending_labels, first.jobs) == (frozenset(), CPUS)
     assert cluster.run("squeue", "-h", "-j", first.slurm_job, "-o", "%P %C %l %m") == f"build {CPUS} 11:00 1G"
     node = Node.open(first, fleet)
     process = node.connection.start(["sh", "-c", "echo up; exec sleep 600"])
@@ -66,9 +71,30 @@ def test_allocations_arrive_in_turn_and_a_cancelled_one_is_a_lost_node(cluster, 
     with pytest.raises(NodeLost):
         process.wait()
     with pytest.raises(NodeLost):
-        node.call_untyped("host.facts.measure", {})
-    [second] = wait_until(allocations.poll, "the other allocation")
-    assert (allocations.pending(), second.name != first.name, second.root != first.root) == (0, True, True)
+        measure_facts(node)
+    [second] = wait_until(lambda: [it for it in allocations.poll().nodes if it != first], "the other one")
+    assert (allocations.poll().pending_labels, second.root != first.root) == (None, True)
+
+
+def test_a_suspended_allocation_is_used_again_when_it_resumes(cluster, project):
+    project.slurm_fleet(cluster, 1)
+    project.write("source/WORKSPACE", "")
+    began, hold = project.folder / "began", project.write("hold", "")
+    matrix = {
+        "source": "source",
+        "toolchain": {"bazel": {"from": str(script(project.folder / "bazel", "echo bazel 7.7.1"))}},
+        "steps": f"touch {began}; while [ -e {hold} ]; do sleep 0.1; done",
+    }
+    controller = project.start_build(matrix)
+    wait_until(began.exists, "the step", 120)
+    (job,) = cluster.jobs()
+    cluster.run("scontrol", "suspend", job)
+    wait_until(lambda: "out of reach" in (project.folder / "farm.log").read_text(), "the node to be missed")
+    hold.unlink()
+    cluster.run("scontrol", "resume", job)
+    assert controller.wait() == 0
+    (cell,) = project.summary()["cells"]
+    assert [attempt["node"] for attempt in cell["attempts"]] == [f"slurm-{job}"] * 2
 
 
 def test_a_new_controller_re_attaches_and_replaces_what_has_ended(cluster, allocate):
@@ -87,10 +113,10 @@ def test_an_allocation_is_a_node_like_any_other(cluster, stack, serve, allocate,
         "login", settings=[f"SetEnv SLURM_CONF={cluster.env['SLURM_CONF']} PATH={os.environ['PATH']}"]
     )
     allocations, fleet = allocate(server.ssh_config, login=login)
-    [spec] = wait_until(allocations.poll, "an allocation")
+    [spec] = arrived(allocations)
     node = stack.enter_context(contextlib.closing(Node.open(spec, fleet)))
-    script = 'printf "$SLURM_JOB_ID $0"; echo why >&2; exit 4'
-    assert run(node.connection, "sh", "-c", script, "$(id)") == (
+    text = 'printf "$SLURM_JOB_ID $0"; echo why >&2; exit 4'
+    assert run(node.connection, "sh", "-c", text, "$(id)") == (
         4,
         f"{spec.slurm_job} $(id)".encode(),
         b"why\n",
@@ -141,7 +167,7 @@ def test_a_request_that_slurm_refuses_says_why(allocate):
 
 
 def test_shell_enters_an_allocation_by_its_name(allocate, stack, tmp_path):
-    [spec] = wait_until(allocate()[0].poll, "an allocation")
+    [spec] = arrived(allocate()[0])
     (tmp_path / "farm.yaml").write_text("slurm: {count: 1}\n")
     shell = ["shell", "--config", tmp_path / "farm.yaml", spec.name, "--", "sh", "-c"]
     assert farm(*shell, "echo $SLURM_JOB_ID").stdout == f"{spec.slurm_job}\n".encode()

@@ -11,14 +11,14 @@ H100 = f"{UUID}, 81559, 580.178.04, 9.0, Disabled, NVIDIA H100 80GB HBM3\n"
 
 def test_a_real_row_is_read():
     [card] = parse_table(H100, FIELDS)
-    assert (card["name"], card["compute_cap"]) == ("NVIDIA H100 80GB HBM3", "9.0")
-    assert (card["memory"], card["driver"]) == (85520809984, "580.178.04")
+    assert (card.gpu.name, card.gpu.compute_cap) == ("NVIDIA H100 80GB HBM3", "9.0")
+    assert (card.gpu.memory, card.gpu.driver) == (85520809984, "580.178.04")
 
 
 def test_warnings_missing_values_and_commas_in_names_do_no_harm():
     table = "WARNING: a, b, c, d, e, f\n\nGPU-1, [N/A], 580.95.05, [N/A], [N/A], Board, rev 2\n"
     [card] = parse_table(table, FIELDS)
-    assert (card["name"], card["memory"], card["compute_cap"]) == ("Board, rev 2", 0, "")
+    assert (card.gpu.name, card.gpu.memory, card.gpu.compute_cap) == ("Board, rev 2", 0, "")
 
 
 def test_mig_instances_stand_in_for_their_card():
@@ -32,7 +32,7 @@ def test_mig_instances_stand_in_for_their_card():
         "GPU 2: A100 (UUID: GPU-cc)\n"
     )
     devices = split_into_instances(parse_table(table, FIELDS), listing)
-    assert [(device["name"], device["memory"] >> 30) for device in devices] == [
+    assert [(device.gpu.name, device.gpu.memory >> 30) for device in devices] == [
         ("A100 MIG 3g.20gb", 20),
         ("A100 MIG 1g.5gb+me", 5),
         ("A100", 40),

@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from farm.agent.bazel.bazelrc import RcFiles, env_settings
 from farm.agent.bazel.chosen_tools import measured
-from farm.agent.bazel.keys import salts
+from farm.agent.bazel.salting import salts
 from farm.agent.protocol.bazel import Value
 
 

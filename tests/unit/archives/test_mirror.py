@@ -2,6 +2,7 @@ import hashlib
 
 import pytest
 
+from farm.agent.protocol.bazel import NodeMirror
 from farm.archives import mirror as mirror_module
 from farm.archives.mirror import Mirror
 from farm.archives.rewrites import downloader_config
@@ -104,7 +105,4 @@ def test_with_nothing_to_supply_the_node_is_not_called(farm_home):
     class Uncallable:
         root = "/node"
 
-    only_cache = ["--repository_cache=/node/repository-cache"]
-    assert supply_archives(Uncallable(), Mirrors(), farm_home, (7, 7, 1)) == only_cache
-    rewrites = Mirrors(rewrites={"a.test": "b.test"})
-    assert supply_archives(Uncallable(), rewrites, farm_home, (3, 1, 0)) == only_cache
+    assert supply_archives(Uncallable(), Mirrors(), farm_home) == NodeMirror()

@@ -3,19 +3,19 @@ from pathlib import Path
 
 import pytest
 
-from farm.agent.protocol.host import Facts, Gpu
+from farm.agent.protocol.host import Facts, Gpu, Host, Volume
 from farm.config.fleet import NodeSpec
 from farm.config.tools import Toolchain, ToolchainSpec, ToolSpec
 from farm.doctor.examine import merge
 from farm.doctor.fleet_checks import check_cells, check_rewrites, check_sharing
 from farm.doctor.node_checks import check_node
-from farm.doctor.records import Advice, Disk, Examination, Host, NotInstalled, Severity
+from farm.doctor.records import Advice, Examination, NotInstalled, Severity
 from farm.errors import FleetError
 from farm.matrix.cell import Cell
 
 GIB = 1 << 30
 T4 = Gpu(name="Tesla T4", compute_cap="7.5", memory=16 * GIB, driver="470.82.01")
-DISK = Disk(path="/work", kind="ext4", free=500 * GIB, free_inodes=None, runs_programs=True)
+DISK = Volume(path="/work", kind="ext4", free=500 * GIB, free_inodes=None, runs_programs=True)
 HOST = Host(root=DISK, store=DISK, open_files=None, gcc="13.2.0", libc="glibc 2.39", python="3.12.3")
 FACTS = Facts(arch="x86_64", cores=16, memory=64 * GIB, free_disk=DISK.free, gpus=(T4,))
 HEALTHY = Examination(spec=NodeSpec(name="node1"), facts=FACTS, host=HOST, installed_cuda=("11.8.0",))

@@ -6,9 +6,8 @@ import pytest
 
 from farm.config.tools import ToolchainSpec, ToolSpec
 from farm.matrix.cell import Build, Cell, Step
-from farm.preflight.programs import Use, judge_uninstalled, uses_of
-from farm.preflight.scripts import commands_in
-from farm.preflight.workspace import check_workspace
+from farm.preflight.programs import Use, commands_in, judge_uninstalled, uses_of
+from farm.preflight.subjects import check_workspace
 
 GONE = "no-such-program"
 FATAL = [

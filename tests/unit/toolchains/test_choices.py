@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from farm.agent.protocol.toolchains import Tool
 from farm.config.tools import ToolchainSpec, ToolSpec
 from farm.errors import BadInput
 from farm.toolchains import choices
@@ -55,9 +56,9 @@ def test_farm_picks_a_gcc_with_no_version_and_clang_brings_curand():
 
 
 def test_the_cudnn_inside_the_chosen_toolkit_comes_first():
-    cudas = [{"root": "/cuda-12", "version": "12.6"}, {"root": "/cuda-11", "version": "11.8"}]
-    found = {"cuda": cudas, "cudnn": [{"root": root} for root in ("/cuda-12", "/usr", "/cuda-11")]}
-    assert [each["root"] for each in choices.beside("11.8", found, "cudnn")] == [
+    cudas = [Tool(root="/cuda-12", version="12.6"), Tool(root="/cuda-11", version="11.8")]
+    found = {"cuda": cudas, "cudnn": [Tool(root=root) for root in ("/cuda-12", "/usr", "/cuda-11")]}
+    assert [each.root for each in choices.beside("11.8", found, "cudnn")] == [
         "/cuda-11",
         "/usr",
         "/cuda-12",

@@ -1,10 +1,11 @@
 import pytest
 
+from farm.agent.protocol.toolchains import Tool
 from farm.config.tools import ToolSpec
 from farm.errors import BadInput, FleetError
 from farm.matrix.describe import cell_steps
 from farm.matrix.load import load_plan
-from farm.toolchains import choices, compilers
+from farm.toolchains import choices
 
 
 def cell_of(tmp_path, text):
@@ -13,9 +14,9 @@ def cell_of(tmp_path, text):
 
 
 def test_a_compiler_too_new_for_nvcc_or_too_old_for_the_project_is_passed_over():
-    found = [{"version": version} for version in ("14.2.0", "13.3.0", "11.4.0")]
-    assert compilers.accepted_by("gcc", None, found) == found
-    assert compilers.new_enough(ToolSpec(at_least="12"), compilers.accepted_by("gcc", "12.6", found)) == [
+    found = [Tool(version=version) for version in ("14.2.0", "13.3.0", "11.4.0")]
+    assert choices.accepted_by("gcc", None, found) == found
+    assert choices.new_enough(ToolSpec(at_least="12"), choices.accepted_by("gcc", "12.6", found)) == [
         found[1]
     ]
 
@@ -31,17 +32,17 @@ def test_a_compiler_too_new_for_nvcc_or_too_old_for_the_project_is_passed_over()
     ],
 )
 def test_the_newest_that_nvcc_accepts_is_installed_unless_one_is_named(tool, want, cuda, expected):
-    compilers.check_bounds(tool, want, cuda)
-    assert compilers.version_to_install(tool, want, cuda) == expected
+    choices.check_bounds(tool, want, cuda)
+    assert choices.version_to_install(tool, want, cuda) == expected
 
 
 def test_a_bound_that_nothing_meets_is_refused_with_both_sides():
     with pytest.raises(BadInput, match=r"at least gcc 12, but CUDA 11\.8 accepts none after 11"):
-        compilers.check_bounds("gcc", ToolSpec(at_least="12"), "11.8")
+        choices.check_bounds("gcc", ToolSpec(at_least="12"), "11.8")
     with pytest.raises(BadInput, match="gcc 11 is too old"):
-        compilers.check_bounds("gcc", ToolSpec(version="11", at_least="12"), None)
+        choices.check_bounds("gcc", ToolSpec(version="11", at_least="12"), None)
     with pytest.raises(FleetError, match=r"no gcc 12 or newer on this node, only 11\.4"):
-        choices.pick("gcc", ToolSpec(source="system", at_least="12"), [{"version": "11.4.0"}], "node1")
+        choices.pick("gcc", ToolSpec(source="system", at_least="12"), [Tool(version="11.4.0")], "node1")
 
 
 def test_programs_add_up_and_a_bound_outlives_a_later_source(tmp_path):

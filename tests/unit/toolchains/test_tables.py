@@ -1,8 +1,13 @@
 import pytest
 
 from farm.agent.protocol.host import Gpu
-from farm.toolchains.caps import parse_caps
-from farm.toolchains.compatibility import newest_gcc, oldest_driver, supports_cap, versions_for_cap
+from farm.toolchains.compatibility import (
+    newest_gcc,
+    oldest_driver,
+    parse_caps,
+    supports_cap,
+    versions_for_cap,
+)
 from farm.toolchains.trial import obstacle
 
 

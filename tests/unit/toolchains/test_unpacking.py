@@ -5,7 +5,7 @@ import tarfile
 
 import pytest
 
-from farm.agent.call import Refusal
+from farm.agent.protocol.operation import Refusal
 from farm.agent.toolchains import store
 from farm.agent.toolchains.unpack import unpack_upload
 from farm.toolchains.bundles import Archive

@@ -33,7 +33,7 @@ def test_the_other_side_is_the_one_named_or_the_nearest(arguments, other):
 
 @pytest.mark.parametrize(
     ("arguments", "words"),
-    [("otp", "names are: opt"), ("opt opt", "another cell"), ("opt --run x", "farm runs")],
+    [("otp", "Did you mean `opt`"), ("opt opt", "another cell"), ("opt --run x", "farm runs")],
 )
 def test_a_wrong_name_is_bad_input_with_a_remedy(arguments, words):
     error = CliRunner().invoke(command, arguments.split()).exception

@@ -15,6 +15,7 @@ from farm.errors import FarmError, FleetError, LoginRefused
 from farm.nodes.transports.local import STDERR_TAIL
 from farm.nodes.transports.quoting import through_login_shell
 from farm.nodes.transports.ssh.client import ClientChannel, ClientLink
+from farm.nodes.transports.ssh.identities import NoKeyAccepted
 from farm.nodes.transports.ssh.link import BROKEN, Link
 from farm.nodes.transports.ssh.settings import resolve_settings
 from farm.system.threads import in_background
@@ -42,6 +43,7 @@ class SshConnection:
         self._links: list[AnyLink] = []
         self._dialling = threading.Lock()
         self._last_failure: tuple[float, FleetError] | None = None
+        """Calls from before this time get this error, and do not dial."""
 
     def start(self, argv: Sequence[str], on_stderr: Callable[[bytes], object] | None = None) -> "SshProcess":
         """With `on_stderr`, stderr goes there as it comes, instead of to `wait`."""
@@ -76,7 +78,8 @@ class SshConnection:
             try:
                 link = self._dial()
             except FleetError as error:
-                self._last_failure = time.monotonic(), error
+                pause = error.PAUSE if isinstance(error, LoginRefused) else 0
+                self._last_failure = time.monotonic() + pause, error
                 raise
             self._links.append(link)
             return link
@@ -85,7 +88,7 @@ class SshConnection:
         settings = resolve_settings(self._spec, self._ssh_config)
         try:
             return Link(settings)
-        except LoginRefused:
+        except NoKeyAccepted:
             if (link := ClientLink(settings)).can_log_in():
                 return link
             raise

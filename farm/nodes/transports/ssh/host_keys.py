@@ -12,7 +12,7 @@ import paramiko
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 
-from farm.errors import FleetError
+from farm.errors import LoginRefused
 from farm.nodes.transports.ssh.settings import SshSettings
 
 CERTIFICATE = "-cert-v01@openssh.com"
@@ -73,8 +73,8 @@ class KnownHosts(paramiko.MissingHostKeyPolicy):
     def _marked(self, marker: str) -> list[KnownKey]:
         return [known for known in self._known if known.marker == marker]
 
-    def _refusal(self, cause: str, remedy: str) -> FleetError:
-        return FleetError(cause, place=self._settings.node, remedy=remedy)
+    def _refusal(self, cause: str, remedy: str) -> LoginRefused:
+        return LoginRefused(cause, place=self._settings.node, remedy=remedy)
 
 
 def _look_up(name: str, file: str) -> list[KnownKey]:

@@ -19,6 +19,10 @@ AGENT_TIMEOUT = 60
 """Long enough to touch a hardware key."""
 
 
+class NoKeyAccepted(LoginRefused):
+    """The node took none of the keys that paramiko can offer."""
+
+
 class Identities:
     """What paramiko calls an authentication strategy."""
 
@@ -48,7 +52,7 @@ class Identities:
         elif offered > 5:
             remedy += ": `IdentitiesOnly yes` keeps other keys from using up the attempts"
         cause = f"authentication as {self._settings.user} failed (keys offered: {offered})"
-        raise LoginRefused(cause, place=self._settings.node, remedy=remedy + ".")
+        raise NoKeyAccepted(cause, place=self._settings.node, remedy=remedy + ".")
 
     def _keys(self, agent: "_Agent") -> Iterator[paramiko.PKey]:
         settings = self._settings

@@ -17,7 +17,7 @@ from typing import Any
 import fabric
 import paramiko
 
-from farm.errors import FleetError, NodeLost
+from farm.errors import FleetError, LoginRefused, NodeLost
 from farm.nodes.transports.ssh import settings as ssh_settings
 from farm.nodes.transports.ssh.host_keys import KnownHosts
 from farm.nodes.transports.ssh.identities import Identities
@@ -119,7 +119,7 @@ class Link:
         if isinstance(error, paramiko.ssh_exception.IncompatiblePeer):
             return FleetError(str(error), place=node, remedy="Allow current algorithms in its sshd_config.")
         if re.search("Permission denied|Host key verification failed", wire.failure):
-            return FleetError(
+            return LoginRefused(
                 f"its jump host refused: {wire.failure}", place=node, remedy=self.settings.remedy
             )
         cause = f"cannot connect: {wire.failure or 'the server hung up'}"

@@ -187,3 +187,12 @@ def test_a_jump_host_that_refuses_is_not_a_lost_node(server, dial):
 def test_a_closed_port_is_a_lost_node(server, dial, first):
     with pytest.raises(NodeLost, match="refused"):
         run(dial(server, first=first, port=free_port()), "true")
+
+
+@pytest.mark.parametrize("spoil", ["key", "host key"])
+def test_a_connection_that_was_refused_does_not_dial_again(server, dial, spoil):
+    make_key(server.key("node1")) if spoil == "key" else server.known_hosts.write_text("")
+    connection = dial(server)
+    first, dialled = refusal(connection), wait_until(lambda: server.connections("node1"), "the log")
+    assert [refusal(connection) for _ in range(3)] == [first] * 3
+    assert server.connections("node1") == dialled

@@ -42,17 +42,17 @@ def test_a_healthy_node_draws_no_finding():
 @pytest.mark.parametrize(
     ("change", "severity", "words"),
     [
-        ({"host": replace(HOST, root=replace(DISK, free=GIB))}, "error", "1.0 GiB is free"),
-        ({"host": replace(HOST, store=replace(DISK, free=9 * GIB))}, "warning", "9.0 GiB is free"),
-        ({"host": replace(HOST, root=replace(DISK, free_inodes=0))}, "warning", "0 more files"),
-        ({"host": replace(HOST, root=replace(DISK, runs_programs=False))}, "error", "noexec"),
-        ({"host": replace(HOST, root=replace(DISK, kind="nfs4"))}, "warning", "on nfs4"),
-        ({"host": replace(HOST, open_files=1024)}, "warning", "1024 files"),
-        ({"host": replace(HOST, gcc=None)}, "warning", "no gcc"),
+        ({"host": HOST._replace(root=DISK._replace(free=GIB))}, "error", "1.0 GiB is free"),
+        ({"host": HOST._replace(store=DISK._replace(free=9 * GIB))}, "warning", "9.0 GiB is free"),
+        ({"host": HOST._replace(root=DISK._replace(free_inodes=0))}, "warning", "0 more files"),
+        ({"host": HOST._replace(root=DISK._replace(runs_programs=False))}, "error", "noexec"),
+        ({"host": HOST._replace(root=DISK._replace(kind="nfs4"))}, "warning", "on nfs4"),
+        ({"host": HOST._replace(open_files=1024)}, "warning", "1024 files"),
+        ({"host": HOST._replace(gcc=None)}, "warning", "no gcc"),
         ({"spec": NodeSpec(name="a", jobs=128)}, "warning", "jobs: 128"),
-        ({"facts": replace(FACTS, clock_offset=-600)}, "warning", "10 min 00 s behind"),
-        ({"facts": replace(FACTS, gpus=(), gpu_problem="version mismatch")}, "warning", "version mismatch"),
-        ({"facts": replace(FACTS, gpus=(replace(T4, compute_cap=""),))}, "warning", "compute cap"),
+        ({"facts": FACTS._replace(clock_offset=-600)}, "warning", "10 min 00 s behind"),
+        ({"facts": FACTS._replace(gpus=(), gpu_problem="version mismatch")}, "warning", "version mismatch"),
+        ({"facts": FACTS._replace(gpus=(T4._replace(compute_cap=""),))}, "warning", "compute cap"),
         ({"installed_cuda": ("12.6.3",)}, "warning", "470.82.01 is too old"),
         (
             {"toolchains": {ToolchainSpec(): FleetError("no cuda in /x", remedy="Install it.")}},
@@ -103,7 +103,7 @@ def test_the_measure_that_splits_the_cache_is_named_with_the_odd_node():
 
 
 def test_bare_nodes_are_compared_by_their_systems():
-    other = replace(HEALTHY, spec=NodeSpec(name="old"), host=replace(HOST, libc="glibc 2.28"))
+    other = replace(HEALTHY, spec=NodeSpec(name="old"), host=HOST._replace(libc="glibc 2.28"))
     [finding] = check_sharing([HEALTHY, other])
     assert "glibc 2.28 on old" in finding.cause
 

@@ -153,7 +153,7 @@ def _download(
     hasher = hashlib.new(checksum.algorithm if checksum else "sha256")
     patience = min(_SILENCE_SECONDS, max(deadline - time.monotonic(), 0.01))
     try:
-        with web.opened(url, headers, patience, allowed.check) as body:
+        with web.opened(url, {"User-Agent": "farm-cache", **headers}, patience, allowed.check) as body:
             for data in body.blocks:
                 if time.monotonic() > deadline or cancelled.is_set():
                     raise TimedOut(f"{shown}: the download took too long")

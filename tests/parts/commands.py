@@ -41,7 +41,8 @@ class Terminal:
         self._screen = b""
         self._master, slave = os.openpty()
         self.resize(24, 80)
-        argv = ["setsid", "--ctty", *FARM, *map(str, arguments)]
+        # A background job ignores SIGINT, and so would all that it starts.
+        argv = ["env", "--default-signal=INT", "setsid", "--ctty", *FARM, *map(str, arguments)]
         env = os.environ | {"TERM": "xterm"}
         self.process = subprocess.Popen(argv, stdin=slave, stdout=slave, stderr=slave, env=env)
         os.close(slave)

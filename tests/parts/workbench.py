@@ -3,6 +3,7 @@
 import subprocess
 from dataclasses import replace
 
+from farm.agent.protocol.toolchains import LIST_INSTALLED, REMOVE_UNUSED, UnusedRequest
 from farm.config.fleet import Fleet, Mirrors, NodeSpec
 from farm.config.tools import ToolchainSpec, ToolSpec
 from farm.nodes.node import Node
@@ -35,6 +36,12 @@ class Workbench:
 
     def needs(self, **tools):
         return ToolchainSpec(**{"bazel": self.bazel, **tools})
+
+    def installed(self):
+        return self.node.call(LIST_INSTALLED, self.node.chosen_store)
+
+    def remove_unused(self, older_than, dry_run):
+        return self.node.call(REMOVE_UNUSED, UnusedRequest(self.node.chosen_store, older_than, dry_run))
 
     def ensure(self, needs=None, workspace=None, **tools):
         needs = needs or self.needs(**tools)

@@ -4,7 +4,6 @@ A detached process, `farm.nodes.tunnel.keeper`, holds the tunnels, so that they 
 """
 
 import contextlib
-import dataclasses
 import json
 import os
 import socket
@@ -22,6 +21,19 @@ from farm.system.files import locked
 from farm.system.processes import detach
 
 START_TIMEOUT = 120
+NODE_KEYS = (
+    "name",
+    "local",
+    "host",
+    "user",
+    "port",
+    "identity_file",
+    "root",
+    "toolchains",
+    "jobs",
+    "slurm_job",
+)
+"""A keeper that an earlier release started takes no others, and opens a tunnel anew if one changes."""
 LOCK, LOG, SOCKET, STATE = "tunnels.lock", "tunnels.log", "tunnels.sock", "tunnels.json"
 
 
@@ -38,7 +50,7 @@ class Tunnels:
         """The port on the node, which stays the same for this `state_dir`."""
         if spec.is_this_machine:
             return self._port
-        node = {key: value for key, value in dataclasses.asdict(spec).items() if key != "labels"}
+        node = {key: getattr(spec, key) for key in NODE_KEYS}
         request: dict[str, Any] = {"node": node, "ssh_config": self._ssh_config, "target": self._port}
         request["agent"] = os.environ.get("SSH_AUTH_SOCK", "")
         if not (answer := self._ask(request)):

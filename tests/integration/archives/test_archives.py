@@ -6,9 +6,11 @@ import json
 import subprocess
 import tarfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from farm.agent.bazel.flags import mirror_flags
 from farm.archives.supply import supply_archives
 from farm.config.fleet import Mirrors
 from tests.parts.bazel import bazel_command
@@ -78,8 +80,8 @@ def test_bazel_builds_although_every_url_is_dead(version, node, site, farm_home,
     run = functools.partial(subprocess.run, cwd=workspace, capture_output=True, text=True)
     try:
         without = run([*query, "--repository_cache="])
-        options = supply_archives(node, mirrors, farm_home, tuple(map(int, version.split("."))))
-        supplied = run([*query, *options])
+        spec = SimpleNamespace(version=version, mirror=supply_archives(node, mirrors, farm_home))
+        supplied = run([*query, *mirror_flags(spec, node.root)])
     finally:
         run([*bazel, "shutdown"])
 
@@ -95,8 +97,8 @@ def test_only_what_a_node_lacks_is_sent(node, farm_home, monkeypatch):
 
     def supply():
         sent.clear()
-        supply_archives(node, Mirrors(), farm_home, (7, 7, 1))
-        return [request["name"] for request in sent if "name" in request]
+        supply_archives(node, Mirrors(), farm_home)
+        return [request.name for request in sent if hasattr(request, "name")]
 
     monkeypatch.setattr(
         node, "call", lambda name, request, **more: sent.append(request) or call(name, request, **more)

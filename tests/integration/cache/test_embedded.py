@@ -10,7 +10,7 @@ from farm.cache.embedded.control import EmbeddedCache
 from farm.errors import FleetError
 from tests.parts.cache_client import Client, status_of
 from tests.parts.cache_server import farm_cache
-from tests.parts.loopback import is_listening
+from tests.parts.loopback import is_listening, wait_until
 
 
 @pytest.fixture
@@ -51,7 +51,7 @@ def test_a_new_controller_finds_the_server_and_revives_it_where_it_was(make, tmp
     second, _ = make()
     assert (second.port, second.token, pid_of(tmp_path / "run")) == (first.port, first.token, pid)
     os.kill(pid, signal.SIGKILL)
-    os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+    wait_until(lambda: not os.path.exists(f"/proc/{pid}"), "the server to end")
     third, client = make()
     assert (third.port, client.get(blob)) == (first.port, b"blob")
 

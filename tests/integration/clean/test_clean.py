@@ -80,7 +80,7 @@ def test_all_removes_everything_of_farms_and_nothing_else(node, root, farm_clean
     (root / "bases" / ("a" * 20) / "link").symlink_to(tmp_path / "outside")
     (root / "bases" / ("c" * 20)).symlink_to(tmp_path / "outside")
     strangers |= write(farm_home, {"archives/a.zip": "a"}, 90)
-    supply_archives(node, Mirrors(), farm_home, (7,))
+    supply_archives(node, Mirrors(), farm_home)
 
     assert farm_clean("--all").returncode == 0
     assert existing(own | strangers) == strangers
@@ -114,7 +114,7 @@ def test_what_a_real_build_leaves_is_recognised_and_its_server_stopped(root, far
     build = [*FARM, "build-matrix", "matrix.yaml", "--config", "build.yaml"]
     try:
         subprocess.run(build, cwd=tmp_path, check=True)
-        [base] = root.glob("bases/*")
+        [base] = root.glob("bases/*/")
         server = server_pid(str(base))
         assert farm_clean().stdout == "here: nothing to remove\n"
         assert "would free" in farm_clean("--all", "--dry-run").stdout

@@ -184,12 +184,13 @@ def test_remembered_answers_serve_offline_and_a_program_is_judged_once_the_tools
     assert len(site.requests) == asked
 
 
-def test_a_source_that_does_not_answer_fails_the_checks_and_is_left_to_the_builds_retries(project, matrix):
+def test_a_source_that_does_not_answer_fails_the_checks_and_counts_against_no_node(project, matrix):
     write_fleet(project, f"http://127.0.0.1:{free_port()}")
     matrix["toolchain"]["cuda"] = "12.6"
     assert all("could not be downloaded" in said for said in foresee(project, matrix, status=3))
     [cell] = project.build(status=3)["cells"]
-    assert cell["retries"]
+    assert (cell["retries"], cell["failure"]["blame"]) == (0, "fleet")
+    assert "could not be downloaded" in cell["failure"]["cause"]
 
 
 def test_plan_warns_of_a_recipes_cuda_that_no_source_has(project):

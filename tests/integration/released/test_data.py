@@ -44,6 +44,10 @@ def site(tmp_path_factory, s3):
         workload = Workload(new.folder / "source", shared=8, own=1, seconds=0.1)
         summary = old.build(workload.matrix("ab", publish=f"s3://{s3.bucket}/wheels"))
         old.farm("mirror", "add", old.write("archive.tar", "bytes"))
+        old.write(
+            "uninstalled.yaml",
+            workload.matrix("a", toolchain={"bazel": {"version": "6.5.0", "from": "conda"}}),
+        )
         old.write("failed.log", "kernel.cc:3:1: error: expected ';'\n")
         yield SimpleNamespace(old=old, new=new, store=store, workload=workload, summary=summary)
     shutil.rmtree(store, ignore_errors=True)
@@ -81,7 +85,7 @@ def test_stored_data_reads_as_it_did(site, command):
         "plan matrix.yaml --steps",
         "why a b",
         "nodes",
-        "doctor",
+        "doctor --matrix uninstalled.yaml",
         "diagnose failed.log",
         "cache gc --unused-for 30d",
     ],
@@ -153,6 +157,7 @@ def test_a_run_that_the_release_left_interrupted_is_resumed_and_builds_nothing_t
 def test_a_new_run_uses_the_released_toolchains_and_cache_and_goes_on_counting(site, s3):
     new, workload, tools = site.new, site.workload, installed(site.store)
     counted = samples(site.old.farm("metrics", "show").stdout)
+    earlier = new.summary()
     new.delete_outputs()
 
     summary = new.build(workload.matrix("ab", publish=f"s3://{s3.bucket}/wheels"), "--only", "flavor=a")
@@ -162,7 +167,8 @@ def test_a_new_run_uses_the_released_toolchains_and_cache_and_goes_on_counting(s
     assert installed(site.store) == tools
     assert list(workload.ran().values()) == [1] * 12
     assert summary["cells"][0]["actions"] == {"executed": 0, "cached": 10}
-    assert sorted(keys(site.summary) - keys(summary)) == []
+    # Nothing ran this time, so only the run before has slow actions to list.
+    assert sorted(keys(site.summary) - keys(summary) - keys(earlier)) == []
     assert sorted(keys(published(s3, site.summary)) - keys(published(s3, summary))) == []
     now = samples(new.farm("metrics", "show").stdout)
     (runs,) = [

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from farm.cli.node_status import read_status
+from farm.agent.protocol.toolchains import LIST_INSTALLED
 from farm.config.tools import ToolSpec
 from farm.errors import BadInput, FarmError
 from farm.toolchains.bundles import Machine
@@ -81,7 +81,11 @@ def test_a_program_is_on_path_and_in_the_fingerprint_without_its_dependencies(sh
     assert (folder / "rsync").resolve().with_name("openssl").exists()
     assert not (folder / "openssl").exists()
     assert toolchain.fingerprint != shared.ensure().fingerprint
-    assert any(tool.version.startswith("rsync-") for tool in read_status(shared.node).toolchains)
+    assert any(
+        tool.version.startswith("rsync-")
+        for tool in shared.node.call(LIST_INSTALLED, shared.node.chosen_store)
+        if tool.name == "programs"
+    )
 
 
 def test_without_conda_forge_a_program_is_the_nodes_own_unless_it_has_a_version(bench, site):

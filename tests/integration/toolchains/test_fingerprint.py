@@ -64,7 +64,7 @@ def test_a_node_with_no_compiler_tells_bazel_not_to_look_for_one(bench, monkeypa
 
     def without_compilers(node, operation, request, **options):
         reply = call(node, operation, request, **options)
-        return {**reply, "found": {**reply["found"], "gcc": []}} if "found" in reply else reply
+        return reply._replace(found={**reply.found, "gcc": []}) if hasattr(reply, "found") else reply
 
     monkeypatch.setattr(Node, "call", without_compilers)
     toolchain = bench.ensure()

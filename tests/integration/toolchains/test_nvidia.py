@@ -9,7 +9,6 @@ import pytest
 
 from farm.config.tools import ToolSpec
 from farm.errors import BadInput, FleetError
-from farm.toolchains import store
 from farm.toolchains.trial import try_toolchain
 from tests.parts import nvidia
 from tests.parts.nvidia import TRIPLE, small_cuda, small_cudnn
@@ -157,7 +156,7 @@ def test_a_truncated_or_tampered_archive_is_refused_and_a_mended_one_then_works(
     archive.write_bytes(damage(whole))
     with pytest.raises(FleetError, match=rf"{archive.name}: its checksum is"):
         bench.ensure(cuda=CUDA)
-    assert store.installed(bench.node) == []
+    assert bench.installed() == []
     archive.write_bytes(whole)
     assert_classic(bench.ensure(cuda=CUDA))
 
@@ -195,7 +194,7 @@ def test_an_installer_that_is_cut_short_or_changed_installs_nothing(bench, site,
             bench.ensure(cuda=ToolSpec(source=url))
         with pytest.raises(FleetError, match="its checksum is"):
             bench.ensure(cuda=ToolSpec(source=url, sha256=hashlib.sha256(whole).hexdigest()))
-    assert store.installed(bench.node) == []
+    assert bench.installed() == []
     path.write_bytes(whole)
     assert_classic(bench.ensure(cuda=ToolSpec(source=url)))
 

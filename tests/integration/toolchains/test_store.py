@@ -10,7 +10,6 @@ import pytest
 
 from farm.config.tools import ToolSpec
 from farm.errors import FleetError
-from farm.toolchains import store
 from tests.parts import conda, nvidia
 from tests.parts.workbench import Workbench
 
@@ -24,7 +23,7 @@ def cudnn(site):
 
 
 def folder_of(bench, name):
-    (entry,) = (entry for entry in store.installed(bench.node) if entry.name == name)
+    (entry,) = (entry for entry in bench.installed() if entry.name == name)
     return Path(entry.path)
 
 
@@ -34,7 +33,7 @@ def test_nodes_that_share_a_store_download_and_install_once(bench, site, cudnn, 
         made = list(pool.map(lambda each: each.ensure(bazel=bench.bazel, cudnn=cudnn), benches))
     assert made == [made[0]] * 4
     assert len(site.requests) == 1
-    assert sorted(entry.name for entry in store.installed(bench.node)) == ["cudnn", "links", "toolkit"]
+    assert sorted(entry.name for entry in bench.installed()) == ["cudnn", "links", "toolkit"]
 
 
 def test_a_later_node_gets_what_the_first_got_whatever_the_site_now_has(bench, site, cudnn, tmp_path):
@@ -57,7 +56,7 @@ def test_an_interrupted_install_does_not_count_and_is_done_again(bench, cudnn, m
         patch.setattr(packing, "pack", interrupted)
         with pytest.raises(KeyboardInterrupt):
             bench.ensure(cudnn=cudnn)
-    assert store.installed(bench.node) == []
+    assert bench.installed() == []
     assert bench.ensure(cudnn=cudnn).variables["cudnn.version"] == "9.1.0"
 
 
@@ -76,9 +75,9 @@ def test_only_what_is_old_and_idle_is_removed(bench, cudnn):
     for folder in (old, busy):
         os.utime(folder / ".farm.json", (0, time.time() - 9 * DAY))
     with subprocess.Popen(["/bin/cat"], env={"CUDA_HOME": str(busy)}, stdin=subprocess.PIPE):
-        assert [entry.path for entry in store.remove_unused(bench.node, 7 * DAY, True)] == [str(old)]
+        assert [entry.path for entry in bench.remove_unused(7 * DAY, True)] == [str(old)]
         assert old.exists()
-        assert [entry.path for entry in store.remove_unused(bench.node, 7 * DAY, False)] == [str(old)]
+        assert [entry.path for entry in bench.remove_unused(7 * DAY, False)] == [str(old)]
     assert not old.exists()
     assert (busy / "lib64/libcudnn.so").read_text() == "for CUDA 12"
 
@@ -90,7 +89,7 @@ def test_what_farm_did_not_make_is_never_removed(bench, cudnn):
     (unfinished / ".farm.json").unlink()
     (unfinished.parent / "backup-202401011200").mkdir()
     (unfinished.parent / "notes.txt").touch()
-    store.remove_unused(bench.node, 0, False)
+    bench.remove_unused(0, False)
     left = {path.name for path in unfinished.parent.glob("[!.]*")}
     assert left == {f"{unfinished.name}.bak", "backup-202401011200", "notes.txt"}
 
@@ -112,4 +111,4 @@ def test_a_node_with_python_3_6_installs_and_measures(tmp_path, cudnn, monkeypat
     with bench.provisioner.clean_python(bench.node, needs, []) as clean:
         prefix = subprocess.check_output([clean, "-c", "import ssl, sys; print(sys.base_prefix)"])
     assert os.fsdecode(prefix).startswith(toolchain.store)
-    assert len(store.remove_unused(bench.node, 0, False)) == 5
+    assert len(bench.remove_unused(0, False)) == 5

@@ -85,15 +85,17 @@ def read_tls(tls: Tls) -> tuple[bytes, bytes, bytes | None]:
 def check_exposure(settings: Settings) -> None:
     """Whoever can write to a cache can run code on everyone who reads it."""
     knows_clients = settings.write_tokens or settings.read_tokens or (settings.tls and settings.tls.client_ca)
-    if settings.allow_insecure or (settings.tls and knows_clients) or _is_loopback(settings.listen):
+    if settings.allow_insecure or (settings.tls and knows_clients):
         return
     lacking = [] if settings.tls else ["--tls-cert and --tls-key"]
     lacking += [] if knows_clients else ["--token-file or --client-ca"]
-    raise BadInput(
-        f"{settings.listen} is beyond loopback, where the cache needs TLS and a way to know its clients",
-        place="--listen",
-        remedy=f"Add {', and '.join(lacking)}. On a network that you trust, pass --allow-insecure.",
-    )
+    for flag, address in (("--listen", settings.listen), ("--http-listen", settings.http_listen)):
+        if address and not _is_loopback(address):
+            raise BadInput(
+                f"{address} is beyond loopback, where the cache needs TLS and a way to know its clients",
+                place=flag,
+                remedy=f"Add {', and '.join(lacking)}. On a network that you trust, pass --allow-insecure.",
+            )
 
 
 def _is_loopback(address: Address) -> bool:

@@ -35,6 +35,14 @@ class ActionCache:
         self._traffic.bytes_out += len(result)
         return result
 
+    async def look_up_for_wrapper(self, key: str, *, is_compile: bool) -> bytes:
+        """A compiler's wrapper has leases of its own, and its lookups are counted apart from Bazel's."""
+        result = await self.find(key)
+        self._traffic.compiles["miss" if result is None else "hit"] += is_compile
+        if result is None:
+            raise Missing("no result for this compile")
+        return result
+
     async def record(self, key: str, result: ActionResult) -> bytes:
         """Stores a result, hands it to the lookups that wait for it, and returns it encoded."""
         named_blobs(result)  # Refuses a malformed digest now, while the client is listening.

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 def measure(traffic: Traffic, disk: Disk, gate: LeaseGate, s3: "S3Store | None") -> Iterator[Metric]:
     lookups = {"hit": traffic.hits, "miss": traffic.misses}
     yield _counters("action_lookups", "Action lookups answered.", "result", lookups)
+    yield _counters("compile_lookups", "Lookups by compiler wrappers.", "result", traffic.compiles)
     moved = {"in": traffic.bytes_in, "out": traffic.bytes_out}
     yield _counters("transferred_bytes", "Bytes of blobs and results, as sent.", "direction", moved)
     yield _counters("refusals", "Calls and blobs turned down, misses aside.", "status", traffic.refusals)
@@ -45,6 +46,7 @@ def measure(traffic: Traffic, disk: Disk, gate: LeaseGate, s3: "S3Store | None")
     yield _gauge(
         "leases", "Actions that some node is running for all.", sum(len(it.leases) for it in sessions)
     )
+    yield _gauge("compile_leases", "Compiles that some node runs for all.", len(gate.compiles.compiles))
     yield _gauge("held_lookups", "Lookups being held open.", len(gate.held))
     yield _counter("leases_granted", "Leases granted.", gate.table.granted)
     yield _counter("leases_abandoned", "Leases that ended with no result.", gate.table.abandoned)

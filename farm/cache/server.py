@@ -74,13 +74,18 @@ async def _serve(
             serve_metrics(settings.metrics_listen, partial(measure, traffic, near.disk, actions.leases, s3))
         cache = CacheParts(store, actions, transfers, downloads, traffic, stopping)
         tokens = Tokens(settings.write_tokens, settings.read_tokens)
+        http = await stack.enter_async_context(contextlib.AsyncExitStack())
+        if settings.http_listen:
+            from farm.cache.http_cache import serving_http
+
+            await http.enter_async_context(serving_http(settings.http_listen, settings.tls, cache, tokens))
         _tune_process()
         server.start({method.path: method.handler(cache, tokens) for method in METHODS})
         on_ready(address)
 
         await _until_stopped(stopping, traffic, settings.idle_seconds)
         actions.leases.release_all()
-        await server.stop(_GRACE_SECONDS)
+        await asyncio.gather(server.stop(_GRACE_SECONDS), http.aclose())
         return await s3.backlog.drain(on_progress, give_up) if s3 else None
 
 

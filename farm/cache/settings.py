@@ -42,6 +42,7 @@ class Settings:
     max_size: int = DEFAULT_DISK
     s3: str | None = None
     metrics_listen: Address | None = None
+    http_listen: Address | None = None
     tls: Tls | None = None
     write_tokens: tuple[str, ...] = field(default=(), repr=False)
     read_tokens: tuple[str, ...] = field(default=(), repr=False)

@@ -24,6 +24,10 @@ class CacheStore(ABC):
         """What is stored under a blob's hash."""
 
     @abstractmethod
+    async def size_of(self, hash_: str) -> int | None:
+        """For a protocol that names a blob by its hash alone."""
+
+    @abstractmethod
     async def result(self, key: str, accept: ResultCheck, *, nearest_only: bool = False) -> bytes | None:
         """The nearest tier's copy of a result that `accept` agrees to."""
 

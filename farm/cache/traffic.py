@@ -34,6 +34,7 @@ class Traffic:
     bytes_out: int = 0
     durations: defaultdict[str, Durations] = field(default_factory=lambda: defaultdict(Durations))
     refusals: Counter[str] = field(default_factory=Counter)
+    compiles: Counter[str] = field(default_factory=lambda: Counter(hit=0, miss=0))
     downloads: Counter[str] = field(default_factory=Counter)
     last_call: float = field(default_factory=time.monotonic)
     _quiet_until: dict[str, float] = field(default_factory=dict)

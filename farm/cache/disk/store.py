@@ -25,6 +25,10 @@ class DiskStore(CacheStore):
     async def get(self, digest: Digest) -> Content | None:
         return self.disk.get(digest.hash)
 
+    async def size_of(self, hash_: str) -> int | None:
+        content = self.disk.get(hash_)
+        return content.size if content else None
+
     async def result(self, key: str, accept: ResultCheck, *, nearest_only: bool = False) -> bytes | None:
         stored = self.disk.read(key)
         return stored if stored is not None and await accept(stored) else None

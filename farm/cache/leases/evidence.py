@@ -25,6 +25,8 @@ class NodeReport:
     slots: int
     ages: Sequence[float] = ()
     """Seconds since each running action's process started."""
+    ahead: int = 0
+    """How many compiles it would take beyond its slots, to queue them in an order of its own."""
     busy: bool = False
     failed: frozenset[str] = frozenset()
     """Targets with an action or a test that failed since the last report."""

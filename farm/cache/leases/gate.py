@@ -6,6 +6,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterable
 from typing import NamedTuple, TypeVar
 
+from farm.cache.leases.compiles import CompileLeases
 from farm.cache.leases.evidence import NodeReport
 from farm.cache.leases.table import HeldLookup, LeaseTable
 from farm.cache.refusals import Invalid
@@ -22,6 +23,7 @@ class Claimant(NamedTuple):
     slots: int = 0
     """Given by a client that takes part without sending reports."""
     target: str = ""
+    is_compile: bool = False
 
 
 class LeaseGate:
@@ -29,6 +31,7 @@ class LeaseGate:
 
     def __init__(self) -> None:
         self.table = LeaseTable()
+        self.compiles = CompileLeases()
         self.held: dict[HeldLookup, asyncio.Future[None]] = {}
         self.shared = 0
         self.waited_seconds = 0.0
@@ -45,7 +48,7 @@ class LeaseGate:
             self.table.opt_in(claimant.session, claimant.slots, asked)
         if not (session := self.table.sessions.get(claimant.session)):
             return None
-        lookup = HeldLookup(key=key, session=session, target=claimant.target)
+        lookup = HeldLookup(key=key, session=session, target=claimant.target, is_compile=claimant.is_compile)
         turn = self.held[lookup] = asyncio.get_running_loop().create_future()
         try:
             self._wake(self.table.ask(lookup, asked))
@@ -83,6 +86,18 @@ class LeaseGate:
             self._wake(self.table.close(name, now))
         return json.dumps(reply).encode()
 
+    def trade_compiles(self, request: bytes) -> bytes:
+        """Takes the list of a node's compiles. docs/sharing.md has the format."""
+        try:
+            message = json.loads(request)
+            wanted, finished = (
+                [str(key) for key in message[it][:MAX_SLOTS]] for it in ("wanted", "finished")
+            )
+            granted = self.compiles.trade(str(message["session"]), wanted, finished, time.monotonic())
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
+            raise Invalid(f"not a list of compiles: {error!r}") from error
+        return json.dumps({"granted": granted}).encode()
+
     async def run(self) -> None:
         while True:
             before = time.monotonic()
@@ -107,6 +122,7 @@ def _parse_report(request: bytes) -> tuple[str, NodeReport, bool]:
         report = NodeReport(
             slots=int(message["slots"]),
             ages=[float(age) for age in message.get("ages", ())][:MAX_SLOTS],
+            ahead=max(0, min(int(message.get("ahead", 0)), MAX_SLOTS)),
             busy=bool(message.get("busy")),
             failed=frozenset(str(target).lstrip("@") for target in message.get("failed", ())),
         )

@@ -23,6 +23,7 @@ class Session:
     slots: int
     heard: float
     reports: bool
+    ahead: int = 0
     leases: dict[bytes, Lease] = field(default_factory=dict)
     waiting: dict["HeldLookup", None] = field(default_factory=dict)
     stored: int = 0
@@ -41,6 +42,7 @@ class HeldLookup:
     key: bytes
     session: Session
     target: str = ""
+    is_compile: bool = False
 
 
 @dataclass(eq=False)
@@ -98,6 +100,7 @@ class LeaseTable:
         # A late report is evidence of one moment, not of the whole gap.
         elapsed = min(now - session.heard, 1.0)
         session.slots, session.heard, session.reports = report.slots, now, True
+        session.ahead = report.ahead
         if session.waiting and session.free > 0:
             session.starved += elapsed
         observe(list(session.leases.values()), report, now, elapsed)
@@ -150,7 +153,15 @@ class LeaseTable:
                 if not best:
                     break
                 answered += self._grant(best, now)
+            answered += self._grant_ahead(session, now) if session.ahead else []
         return answered
+
+    def _grant_ahead(self, session: Session, now: float) -> list[HeldLookup]:
+        """Compiles that only this session wants. They will be queued there, so nobody is to wait for them."""
+        actions = ((it, self._actions[it.key]) for it in session.waiting if it.is_compile)
+        own = [lookup for lookup, action in actions if len(action.waiters) == 1 and not action.runners]
+        chosen = own[: max(0, session.free + session.ahead)]
+        return [answered for lookup in chosen for answered in self._grant(lookup, now, holds=False)]
 
     def _choose(self, session: Session) -> HeldLookup | None:
         """What most nodes wait for goes first, since it may be holding all of them up.
@@ -173,11 +184,11 @@ class LeaseTable:
     def _is_unshareable(self, key: bytes) -> bool:
         return self._strikes.get(key, 0) >= UNSHAREABLE
 
-    def _grant(self, lookup: HeldLookup, now: float) -> list[HeldLookup]:
+    def _grant(self, lookup: HeldLookup, now: float, *, holds: bool = True) -> list[HeldLookup]:
         session, action = lookup.session, self._actions[lookup.key]
         session.leases[lookup.key] = Lease(key=lookup.key, target=lookup.target, granted=now)
         action.runners.add(session)
-        if not self._is_unshareable(lookup.key):
+        if holds and not self._is_unshareable(lookup.key):
             action.holder = session
         self.granted += 1
         answered = [waiter for waiter in action.waiters if waiter.session is session]

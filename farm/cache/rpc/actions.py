@@ -14,6 +14,9 @@ from farm.cache.wire import cache_pb2 as pb
 
 
 async def _get(request: pb.GetActionResultRequest, call: RpcCall) -> bytes:
+    for name, value in call.stream.metadata:
+        if name == "x-farm-lookup":
+            return await call.cache.actions.look_up_for_wrapper(_key(request), is_compile=value == "compile")
     return await call.cache.actions.look_up(_key(request), partial(_claim, call))
 
 
@@ -26,6 +29,10 @@ async def _update(request: pb.UpdateActionResultRequest, call: RpcCall) -> bytes
 
 async def _report(request: bytes, call: RpcCall) -> bytes:
     return call.cache.actions.leases.report(request)
+
+
+async def _trade(request: bytes, call: RpcCall) -> bytes:
+    return call.cache.actions.leases.trade_compiles(request)
 
 
 def _key(request: pb.GetActionResultRequest | pb.UpdateActionResultRequest) -> str:
@@ -47,11 +54,12 @@ def claimant_of(metadata: Metadata) -> Claimant | None:
         return None
     details = headers.get("build.bazel.remote.execution.v2.requestmetadata-bin")
     try:
-        target = pb.RequestMetadata.FromString(details).target_id if isinstance(details, bytes) else b""
+        about = pb.RequestMetadata.FromString(details if isinstance(details, bytes) else b"")
     except DecodeError:
-        target = b""
+        about = pb.RequestMetadata()
     count = int(slots) if slots.isdecimal() and len(slots) < 6 else 0
-    return Claimant(session, count, target.decode(errors="replace").lstrip("@"))
+    target = about.target_id.decode(errors="replace").lstrip("@")
+    return Claimant(session, count, target, about.action_mnemonic.endswith(b"Compile"))
 
 
 _SERVICE = f"{REMOTE_EXECUTION}.ActionCache"
@@ -59,4 +67,5 @@ METHODS = [
     Method(f"{_SERVICE}/GetActionResult", Right.READ, pb.GetActionResultRequest, _get),
     Method(f"{_SERVICE}/UpdateActionResult", Right.WRITE, pb.UpdateActionResultRequest, _update),
     Method("/farm.v1.Leases/Report", Right.WRITE, None, _report),
+    Method("/farm.v1.Leases/Compiles", Right.WRITE, None, _trade),
 ]

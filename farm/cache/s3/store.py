@@ -86,6 +86,12 @@ class S3Store(CacheStore):
         """Tries S3 even when it seems down, since the client was promised this blob."""
         return await self._near.get(digest) or await self._blobs.join(digest, partial(self._fetch, digest))
 
+    async def size_of(self, hash_: str) -> int | None:
+        if (size := await self._near.size_of(hash_)) is not None:
+            return size
+        stored = await self._ask(partial(self._objects.head, hash_))
+        return stored.size if stored else None
+
     async def result(self, key: str, accept: ResultCheck, *, nearest_only: bool = False) -> bytes | None:
         stored = await self._near.result(key, accept)
         if stored is not None or nearest_only or not self.is_up:

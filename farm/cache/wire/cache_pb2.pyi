@@ -271,10 +271,12 @@ class GetTreeResponse(_message.Message):
     def __init__(self, directories: _Optional[_Iterable[bytes]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
 
 class RequestMetadata(_message.Message):
-    __slots__ = ("target_id",)
+    __slots__ = ("action_mnemonic", "target_id")
+    ACTION_MNEMONIC_FIELD_NUMBER: _ClassVar[int]
     TARGET_ID_FIELD_NUMBER: _ClassVar[int]
+    action_mnemonic: bytes
     target_id: bytes
-    def __init__(self, target_id: _Optional[bytes] = ...) -> None: ...
+    def __init__(self, action_mnemonic: _Optional[bytes] = ..., target_id: _Optional[bytes] = ...) -> None: ...
 
 class SemVer(_message.Message):
     __slots__ = ("major", "minor")

@@ -29,8 +29,8 @@ def panels() -> list[Panel]:
         figure(
             "Compiling saved",
             "s",
-            total("cell_saved_seconds_total", CELL),
-            "What the cached actions once took.",
+            f"{total('cell_saved_seconds_total', CELL)} + {total('cell_compiles_saved_seconds_total', CELL)}",
+            "What the cached actions and the shared compiles once took.",
         ),
         graph(
             "Run time, by commit",
@@ -84,6 +84,13 @@ def panels() -> list[Panel]:
             {"{{result}}": f"sum by (result) (farm_cell_latest_actions{{{BUILD}}})"},
             "In each cell's latest build. A run that is slower with more executed has lost its cache hits.",
             stacked=True,
+        ),
+        ranking(
+            "Compiles",
+            "short",
+            f"round({total('cell_compiles_total', CELL, by='result')})",
+            "{{result}}",
+            "Inside the executed actions. `farm why` says why one was run and not shared.",
         ),
         graph(
             "Artifact size",

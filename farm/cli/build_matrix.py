@@ -29,6 +29,7 @@ from farm.run.run import start_detached, start_run
 @click.option("--rerun-failed", is_flag=True, help="Build only the cells that did not pass last time.")
 @click.option("--fail-fast", is_flag=True, help="Stop the other cells when one fails.")
 @click.option("--leases/--no-leases", default=True, help="Without leases the cache is an ordinary one.")
+@click.option("--compiler-cache/--no-compiler-cache", default=True, help="Share each compile by its content.")
 @click.option("--detach", is_flag=True, help="Start the run and return. `farm resume` re-attaches.")
 @json_option
 @fleet_option

@@ -60,6 +60,7 @@ def command() -> None:
     "--s3", metavar="s3://BUCKET/PREFIX", help="The durable tier. Keys come from the AWS_* settings."
 )
 @click.option("--max-size", type=SIZE, default=DEFAULT_DISK, help="The folder's size limit. Default: 100GiB.")
+@click.option("--http-listen", type=ADDRESS, help="Where to serve HTTP too, for Bazel, ccache and sccache.")
 @click.option("--metrics-listen", type=ADDRESS, help="Where to serve /metrics for Prometheus.")
 @click.option("--tls-cert", type=FILE, help="The server's certificate chain, as PEM.")
 @click.option("--tls-key", type=FILE, help="Its private key, as PEM.")

@@ -2,13 +2,15 @@
 
 import sys
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NoReturn
 
 from farm.cli.output import aligned, echo_json, echo_lines
-from farm.history.records import Blame, CellRecord, RunRecord, Status
+from farm.history.records import Blame, CellRecord, Compiles, RunRecord, Status
 from farm.run.results import exit_status, summarize
-from farm.units import format_duration
+from farm.units import counted, format_duration
+from farm.why.compiles import add_up
 
 FAILURES_SHOWN = 10
 
@@ -48,8 +50,18 @@ def _overview(run: RunRecord) -> list[str]:
         "",
         f"Run {run.id}: {counts} in {format_duration((run.finished or run.started) - run.started)}.",
         work if executed or cached or run.status is not Status.PASSED else "There was nothing to compile.",
+        *_compiles(add_up(cell.compiles for cell in run.cells)),
         f"Results: {_short(Path(run.out))}",
     ]
+
+
+def _compiles(compiles: Compiles) -> Iterator[str]:
+    if compiles.run or compiles.shared:
+        ran = f"{counted(compiles.run, 'file')} ({format_duration(compiles.seconds)})"
+        shared = f"{compiles.shared:,} ({format_duration(compiles.saved_seconds)})"
+        yield f"In the actions that ran, compiled {ran} and shared {shared}."
+    if compiles.ran_alone:
+        yield f"Ran {counted(compiles.ran_alone, 'killed compile')} again alone."
 
 
 def _failures(run: RunRecord) -> list[str]:

@@ -45,13 +45,14 @@ def command(cell: str, other_cell: str | None, run: str | None, against: str | N
         builds = load_build(journal, *ours), load_build(journal, *theirs)
     obstacles = find_obstacles(*builds)
     notes = [note for side, build in zip((ours, theirs), builds, strict=True) if (note := _note(side, build))]
+    compiles = ours[1].compiles
     counts = [len(build.actions) for build in builds]
     if all(counts) and counts[0] != counts[1]:
         notes.append(f"they logged {counts[0]} and {counts[1]} actions. {WARM}.")
     if as_json:
         sides = {"a": _about(ours, builds[0]), "b": _about(theirs, builds[1])}
         found = [dataclasses.asdict(obstacle) for obstacle in obstacles]
-        echo_json({**sides, "obstacles": found, "notes": notes})
+        echo_json({**sides, "obstacles": found, "compiles": dataclasses.asdict(compiles), "notes": notes})
         return
     click.echo(f"{_name(ours)} against {_name(theirs)}\n")
     for obstacle in obstacles[:MOST_SHOWN]:
@@ -60,6 +61,14 @@ def command(cell: str, other_cell: str | None, run: str | None, against: str | N
         click.echo(f"... and {len(obstacles) - MOST_SHOWN} smaller reasons, which --json lists.")
     if not obstacles:
         click.echo("The logs show nothing that kept them from sharing.")
+    if compiles.run or compiles.shared:
+        saved = format_duration(compiles.saved_seconds)
+        total = counted(compiles.run + compiles.shared, "compile")
+        click.echo(
+            f"\nWithin those actions, {compiles.shared:,} of {total} were shared, which saved {saved}."
+        )
+    for obstacle in compiles.not_shared[:MOST_SHOWN]:
+        click.echo(_describe(obstacle, "compile"))
     for note in notes:
         click.echo(f"\nNote: {note}")
 
@@ -100,6 +109,6 @@ def _note(side: Side, build: LoggedBuild) -> str | None:
     return f"{_name(side)} logged no actions. {WARM}, so only the keys were compared."
 
 
-def _describe(obstacle: Obstacle) -> str:
-    cost = f"{counted(obstacle.actions, 'action')}, {format_duration(obstacle.seconds)}"
+def _describe(obstacle: Obstacle, noun: str = "action") -> str:
+    cost = f"{counted(obstacle.actions, noun)}, {format_duration(obstacle.seconds)}"
     return "\n    ".join([f"{click.style(cost, bold=True)}: {obstacle.reason}", *obstacle.examples])

@@ -72,6 +72,22 @@ class Obstacle:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Compiles:
+    """What became of the compiles inside the actions that were run."""
+
+    run: int = 0
+    shared: int = 0
+    seconds: float = 0
+    saved_seconds: float = 0
+    """What the shared ones took where they did run."""
+    ran_alone: int = 0
+    """Those that were killed, and were run again with the node to themselves."""
+    peak_bytes: int = 0
+    not_shared: tuple[Obstacle, ...] = ()
+    """Each reason once, the costliest first."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Attempt:
     """A stretch of one node's time, spent on one cell."""
 
@@ -108,6 +124,7 @@ class CellRecord:
     compile_seconds: float = 0
     saved_seconds: float = 0
     """What its cached actions took where they did run."""
+    compiles: Compiles = Compiles()
     slowest: tuple[SlowAction, ...] = ()
     target_seconds: dict[str, float] = field(default_factory=dict)
     """The compile time of its costliest targets."""

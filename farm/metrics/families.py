@@ -24,6 +24,8 @@ class Family(Enum):
     CELL_ACTIONS_TOTAL = "Actions, executed or cached."
     CELL_COMPILE_SECONDS_TOTAL = "Time that the executed actions took."
     CELL_SAVED_SECONDS_TOTAL = "Time that the cached actions took where they did run."
+    CELL_COMPILES_TOTAL = "Compiles inside the executed actions: run, or shared by their content."
+    CELL_COMPILES_SAVED_SECONDS_TOTAL = "Time that the shared compiles took where they did run."
     CELL_LEASE_WAIT_SECONDS_TOTAL = "Time with a free slot, while other nodes ran what the cell needed."
     CELL_RETRIES_TOTAL = "Attempts after the first."
 

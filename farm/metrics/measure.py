@@ -115,6 +115,9 @@ def _cell_amounts(cell: CellRecord) -> Samples:
         Family.CELL_ACTIONS_TOTAL.labelled(**labels, result="cached"): cell.cached,
         Family.CELL_COMPILE_SECONDS_TOTAL.labelled(**labels): cell.compile_seconds,
         Family.CELL_SAVED_SECONDS_TOTAL.labelled(**labels): cell.saved_seconds,
+        Family.CELL_COMPILES_TOTAL.labelled(**labels, result="run"): cell.compiles.run,
+        Family.CELL_COMPILES_TOTAL.labelled(**labels, result="shared"): cell.compiles.shared,
+        Family.CELL_COMPILES_SAVED_SECONDS_TOTAL.labelled(**labels): cell.compiles.saved_seconds,
         Family.CELL_LEASE_WAIT_SECONDS_TOTAL.labelled(**labels): cell.lease_wait_seconds,
     }
     return {

@@ -8,10 +8,21 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from farm.history.journal import Journal
-from farm.history.records import STEPS, Blame, CellRecord, Failure, Obstacle, RunRecord, SlowAction, Status
+from farm.history.records import (
+    STEPS,
+    Blame,
+    CellRecord,
+    Compiles,
+    Failure,
+    Obstacle,
+    RunRecord,
+    SlowAction,
+    Status,
+)
 from farm.metrics.timing import costliest_targets, end_of
 from farm.report.changes import Changes, compare
 from farm.report.text import Excerpt, Publisher, excerpt
+from farm.why.compiles import add_up
 
 EARLIER_RUNS = 19
 TOP = 15
@@ -72,6 +83,10 @@ class RunFacts:
     @property
     def saved_seconds(self) -> float:
         return sum(cell.saved_seconds for cell in self.run.cells)
+
+    @cached_property
+    def compiles(self) -> Compiles:
+        return add_up(cell.compiles for cell in self.run.cells)
 
     @property
     def commits(self) -> list[str]:

@@ -38,6 +38,11 @@ class _Summary:
             f"{counted(facts.executed, 'action')} executed and {facts.cached:,} cached, "
             f"which saved {format_duration(facts.saved_seconds)} of compiling. Run {self._code(run.id)}."
         )
+        if (compiles := facts.compiles).run or compiles.shared:
+            yield (
+                f"In the executed actions, {counted(compiles.run, 'file')} compiled and {compiles.shared:,} "
+                f"shared, which saved {format_duration(compiles.saved_seconds)} more."
+            )
         yield from (f"> {self._prose(note)}" for note in run.notes[:MAX_NAMED])
         if facts.changes:
             yield self._changes(facts.changes)

@@ -39,6 +39,7 @@ class PreparedJob:
     slots: int
     sharers: int = 0
     """How many nodes share leases, or 0 without them."""
+    shares_compiles: bool
     mirror: NodeMirror
     upstream: Sequence[str] = ()
     """Checksums of the wheels that it is built against."""
@@ -83,6 +84,7 @@ class PreparedJob:
             slots=min(self.slots, asked_jobs(self.build.flags) or self.slots),
             sharers=self.sharers,
             secrets=self.secrets(),
+            shares_compiles=self.shares_compiles,
         )
 
     def secrets(self) -> list[str]:

@@ -74,9 +74,11 @@ class RunLoop:
             fleet=fleet,
             journal=journal,
             cache=cache,
-            preparer=JobPreparer(fleet, journal.home, record.id, Path(record.out)),
-            # One node has nobody to share with, unless other runs use the same cache.
-            sharers=nodes if record.leases and (nodes > 1 or fleet.cache.endpoint) else 0,
+            preparer=JobPreparer(fleet, journal.home, record.id, Path(record.out), run.spec.compiler_cache),
+            # One node has nobody to share with, but leases also let its longest compiles go first.
+            sharers=nodes
+            if record.leases and (nodes > 1 or fleet.cache.endpoint or run.spec.compiler_cache)
+            else 0,
             post=lambda event: self._events.put((event, None)),
         )
         self._providers, self._audience = providers, audience

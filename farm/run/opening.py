@@ -32,6 +32,7 @@ class RunRequest:
     out: Path
     only: tuple[str, ...] = ()
     leases: bool = True
+    compiler_cache: bool = True
     fail_fast: bool = False
     rerun_failed: bool = False
 
@@ -65,6 +66,7 @@ def open_run(request: RunRequest, fleet: Fleet, journal: Journal, say: Callable[
             only=request.only,
             native_caps=tuple(native_caps()) if native_caps.cache_info().currsize else (),
             fail_fast=request.fail_fast,
+            compiler_cache=request.compiler_cache,
             snapshots=snapshot_cells(sources, cells, skip=[out, *own_folders(fleet, journal.home)], say=say),
         )
         make_out_folder(out)

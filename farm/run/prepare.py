@@ -30,8 +30,8 @@ def wheels_of(cells: Iterable[CellRecord]) -> list[Artifact]:
 class JobPreparer:
     """Serves all of a run's workers at once."""
 
-    def __init__(self, fleet: Fleet, home: Path, run: str, out: Path) -> None:
-        self.provisioner = Provisioner(fleet)
+    def __init__(self, fleet: Fleet, home: Path, run: str, out: Path, compiler_cache: bool) -> None:
+        self.provisioner = Provisioner(fleet, compiler_cache=compiler_cache)
         self.preflight = Preflight(fleet.mirrors, self.provisioner)
         self._sources = SourceStore(home)
         self.subjects = Subjects(self._sources)
@@ -68,6 +68,7 @@ class JobPreparer:
             toolchain=toolchain,
             remote=remote,
             slots=slots,
+            shares_compiles=self.provisioner.wraps_compilers and role is not Role.SHELL,
             mirror=supply_archives(node, self._fleet.mirrors, self._home),
             upstream=[artifact.sha256 for record in upstream for artifact in record.artifacts],
         )

@@ -12,6 +12,7 @@ from farm.history.journal import Journal
 from farm.history.records import Blame, CellRecord, RunRecord, Status
 from farm.sources.listing import OUTPUT_MARK
 from farm.system.files import write_text
+from farm.why.compiles import add_up
 
 FORMAT = 1
 SUMMARY = "summary.json"
@@ -56,6 +57,7 @@ def summarize(run: RunRecord) -> dict[str, Any]:
         "leases": run.leases,
         "compile_seconds": round(sum(cell.compile_seconds for cell in run.cells), 3),
         "saved_seconds": round(sum(cell.saved_seconds for cell in run.cells), 3),
+        "compiles": dataclasses.asdict(add_up(cell.compiles for cell in run.cells)),
         "notes": run.notes,
         "nodes": [dataclasses.asdict(node) for node in run.nodes],
         "cells": [_summarize_cell(cell) for cell in run.cells],

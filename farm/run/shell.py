@@ -33,7 +33,7 @@ def cell_shell(
     name = f"shell-{secrets.token_hex(4)}"
     state = journal.run_folder(run.id) / name
     cache = link_cache(fleet, journal.home, state)
-    preparer = JobPreparer(fleet, journal.home, run.id, Path(run.out))
+    preparer = JobPreparer(fleet, journal.home, run.id, Path(run.out), spec.compiler_cache)
     try:
         cache.start()
         cache.wait_ready()

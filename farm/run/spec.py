@@ -25,6 +25,7 @@ class RunSpec:
     only: tuple[str, ...]
     native_caps: tuple[str, ...]
     fail_fast: bool
+    compiler_cache: bool = False
     snapshots: dict[str, Snapshot]
 
     def save(self, folder: Path) -> None:

@@ -80,16 +80,19 @@ class ProcessTable:
     def children(self, parent: int) -> Dict[int, Stat]:
         return {pid: found for pid, found in self._known.items() if found and found.parent == parent}
 
+    def family(self, pid: int) -> List[int]:
+        """The process and all its descendants."""
+        members = [pid]
+        for parent in members:
+            members.extend(self.children(parent))
+        return members
+
 
 def kill_tree(pid: int, started: float) -> None:
     """Kills a process and its descendants, unless its id has passed to another."""
     found = stat(pid)
     if not found or found.started != started:
         return
-    table = ProcessTable().refresh()
-    doomed = [pid]
-    for parent in doomed:
-        doomed.extend(table.children(parent))
-    for process in doomed:
+    for process in ProcessTable().refresh().family(pid):
         with contextlib.suppress(OSError):
             os.kill(process, signal.SIGKILL)

@@ -26,9 +26,10 @@ def _silent(text: str) -> None:
 class Provisioner:
     """What it remembers is in the user's downloads and the nodes' stores, behind file locks."""
 
-    def __init__(self, fleet: Fleet, *, refresh: bool = False) -> None:
+    def __init__(self, fleet: Fleet, *, refresh: bool = False, compiler_cache: bool = True) -> None:
         """`refresh` looks up again what `12.6` or `numpy` stands for, which is otherwise remembered."""
         self._mirrors = fleet.mirrors
+        self.wraps_compilers = compiler_cache and not fleet.remote_execution
         self.downloads = Downloads(fleet.mirrors.rewrites, refresh=refresh)
 
     def ensure(
@@ -40,7 +41,7 @@ class Provisioner:
         jobs: list[Callable[[], Any]] = [tools.bazel, tools.compilers, tools.programs, tools.cells_python]
         bazel, (toolkit, compilers), programs, python = together(jobs, site.abandon)
         request = toolchains.AssemblyRequest(
-            site.store, site.used, toolkit, compilers, programs, needs.native_cpu
+            site.store, site.used, toolkit, compilers, programs, needs.native_cpu, self.wraps_compilers
         )
         seen = node.call(toolchains.ASSEMBLE, request)
         variables = _variables(request, seen, needs)
@@ -94,7 +95,11 @@ def _variables(
     if needs.cuda and needs.cuda.version and len(release(needs.cuda.version)) > 2:
         variables["cuda.version"] = needs.cuda.version  # A toolkit's files do not state its update.
     for name, it in tools.compilers.items():
-        variables |= {f"{name}.bin": it.bin, f"{name}.binutils": seen.binutils, f"{name}.version": it.version}
+        variables |= {
+            f"{name}.bin": seen.compilers[name],
+            f"{name}.binutils": seen.binutils,
+            f"{name}.version": it.version,
+        }
     return variables
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from farm.history.journal import Journal
 from farm.history.records import CellRecord, RunRecord, SlowAction
+from farm.why.compiles import read_compiles, tally_compiles
 from farm.why.execution_log import Logs, actions_in
 
 SLOWEST = 10
@@ -25,7 +26,7 @@ KEY_LENGTH = 20
 def add_costs(journal: Journal, run: RunRecord) -> RunRecord:
     """Reads each log once. A cell with no readable log stays as it is."""
     prices = _Prices()
-    tallied = [_tally(cell, Logs.find(journal.cell_folder(run.id, cell.id)), prices) for cell in run.cells]
+    tallied = [_tally(cell, journal.cell_folder(run.id, cell.id), prices) for cell in run.cells]
     unknown = prices.reported.keys() - prices.measured.keys()
     prices.reported |= exchange_prices(journal.home, prices.measured, unknown)
     cells = (
@@ -48,11 +49,15 @@ class _Prices:
         return self.measured.get(identity) or self.reported.get(identity, 0)
 
 
-def _tally(cell: CellRecord, logs: Logs, prices: _Prices) -> tuple[CellRecord, tuple[str, ...]]:
+def _tally(cell: CellRecord, folder: Path, prices: _Prices) -> tuple[CellRecord, tuple[str, ...]]:
     """The cell with its costs, and the actions that it got for nothing.
 
     What a helping node or an earlier attempt ran reaches the cell as a cache hit too, but that is a cost.
     """
+    logs, compiles = Logs.find(folder), read_compiles(folder)
+    cell = dataclasses.replace(cell, compiles=tally_compiles(compiles)) if compiles else cell
+    waits = {it.output: it.waited for it in compiles}
+    saved = {it.output: it.seconds for it in compiles if it.shared}
     ran: set[str] = set()
     hits: set[str] = set()
     timed: list[SlowAction] = []
@@ -61,14 +66,14 @@ def _tally(cell: CellRecord, logs: Logs, prices: _Prices) -> tuple[CellRecord, t
             identity = sys.intern(action.identity)
             if not action.cached:
                 ran.add(identity)
-                seconds = round(action.seconds, 3)
+                seconds = round(max(0, action.seconds - waits.get(action.output, 0)), 3)
                 timed.append(
                     SlowAction(
                         target=action.target, mnemonic=action.mnemonic, output=action.output, seconds=seconds
                     )
                 )
                 if not action.failed:
-                    prices.measured.setdefault(identity, action.seconds)
+                    prices.measured.setdefault(identity, saved.get(action.output, seconds))
             elif group is logs.own:
                 hits.add(identity)
                 prices.reported[identity] = action.seconds

@@ -1,7 +1,10 @@
 """What a Bazel server is doing, as seen from outside."""
 
+import contextlib
+import os
+import signal
 import time
-from typing import Dict, List, NamedTuple, Optional, Tuple
+from typing import Dict, List, NamedTuple, Optional, Sequence, Set, Tuple
 
 from farm.agent.bazel import servers
 from farm.system import processes
@@ -9,6 +12,8 @@ from farm.system import processes
 BUSY_CORES = 0.08
 BUSY_BYTES_PER_SECOND = 256 << 10
 BUSY_WINDOW = 0.5
+SETTLING = 1.0
+"""Seconds that an action may take to reach its compiler's wrapper."""
 
 
 class Activity(NamedTuple):
@@ -25,7 +30,7 @@ class ServerWatch:
 
     def __init__(self) -> None:
         self.actions: Dict[int, processes.Stat] = {}
-        self._table = processes.ProcessTable()
+        self.table = processes.ProcessTable()
         self._sample: Tuple[Optional[int], float, float, int] = (None, 0, 0, 0)
         self._busy = True
 
@@ -36,7 +41,7 @@ class ServerWatch:
             self.kill_orphans()
             return Activity([], [], False)
         # A persistent worker is always there, whether or not it works.
-        children = self._table.refresh().children(server).items()
+        children = self.table.refresh().children(server).items()
         self.actions = {
             pid: it for pid, it in children if "--persistent_worker" not in processes.arguments(pid)
         }
@@ -62,3 +67,35 @@ class ServerWatch:
             or cpu - last_cpu > BUSY_CORES * seconds
             or moved - last_moved > BUSY_BYTES_PER_SECOND * seconds
         )
+
+
+class Brake:
+    """Pauses the actions that are too many for the slots, where Bazel was allowed to start more.
+
+    Leases keep their number down, but not when the cache is away or an action never asks it. The broker
+    looks after those that are compiling.
+    """
+
+    def __init__(self, slots: int) -> None:
+        self._slots = slots
+        self._paused: Set[int] = set()
+
+    def apply(self, watch: ServerWatch, wrappers: Sequence[int]) -> None:
+        actions, surplus = watch.actions, set()
+        if len(actions) > self._slots:
+            families = {pid: watch.table.family(pid) for pid in actions}
+            others = sorted(
+                (actions[pid].started, pid) for pid in actions if set(families[pid]).isdisjoint(wrappers)
+            )
+            settled = processes.uptime() - SETTLING
+            surplus = {
+                it for started, pid in others[self._slots :] if started < settled for it in families[pid]
+            }
+        for pids, number in (
+            (self._paused - surplus, signal.SIGCONT),
+            (surplus - self._paused, signal.SIGSTOP),
+        ):
+            for pid in pids:
+                with contextlib.suppress(OSError):
+                    os.kill(pid, number)
+        self._paused = surplus

@@ -4,8 +4,9 @@ import re
 from typing import List, Sequence
 
 from farm.agent.bazel.versions import SCRUBBING_SINCE, spell
+from farm.agent.compiles.link import FOLDER
 from farm.agent.protocol.bazel import CACHE_SINCE, LARGEST_GROUP, BazelSpec, Version, parse_version
-from farm.agent.protocol.jobs import JobSpec
+from farm.agent.protocol.jobs import LOOK_AHEAD, JobSpec
 
 IDLE_SERVER_SECONDS = 900
 HELD_LOOKUP_SECONDS = 3600
@@ -52,6 +53,12 @@ def default_flags(job: JobSpec) -> List[str]:
     return flags
 
 
+def wrapper_flags(root: str, slots: int) -> List[str]:
+    """For a job that shares compiles. The sandbox has a /tmp of its own, which would hide the broker."""
+    hidden = [f"{root}/{name}" for name in (FOLDER, "agent") if root.startswith("/tmp/")]
+    return [f"--local_test_jobs={slots}", *(f"--sandbox_add_mount_pair={path}" for path in hidden)]
+
+
 def mirror_flags(bazel: BazelSpec, root: str) -> List[str]:
     """Where every command is to look for archives before it downloads them."""
     version, mirror = parse_version(bazel.version), bazel.mirror
@@ -63,14 +70,16 @@ def mirror_flags(bazel: BazelSpec, root: str) -> List[str]:
     return flags
 
 
-def final_flags(job: JobSpec, folder: str, call: str, salt: str) -> List[str]:
+def final_flags(job: JobSpec, folder: str, call: str, salt: str, overbooks: bool = False) -> List[str]:
     """These come last, since farm depends on them. The records of this `call` go into the job's `folder`."""
     remote, version, slots = job.bazel.remote, parse_version(job.bazel.version), job.slots
     # A held lookup occupies one of Bazel's jobs but no CPU, so leases need many more jobs than slots.
     threads = (
         max(slots, 200, min(2 * slots * min(job.sharers, LARGEST_GROUP), 1000)) if job.sharers else slots
     )
-    flags = [f"--jobs={remote.executor_jobs or threads}", *spell(version, "cpus", slots)]
+    # A wrapper that only waits occupies one of Bazel's CPUs. Leases and the broker limit the real work.
+    cpus = min(threads, slots * min(job.sharers, LARGEST_GROUP) + LOOK_AHEAD) if overbooks else slots
+    flags = [f"--jobs={remote.executor_jobs or threads}", *spell(version, "cpus", cpus)]
     flags += [
         f"--build_event_json_file={folder}/events-{call}.json",
         "--nobuild_event_json_file_path_conversion",

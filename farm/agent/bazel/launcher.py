@@ -66,6 +66,7 @@ def main(root: str, folder: str, *arguments: str) -> None:
     builds, mirror = line.command in BUILDING, flags.mirror_flags(bazel, root)
     own = [
         *flags.default_flags(job.spec),
+        *(flags.wrapper_flags(root, job.spec.slots) if job.spec.shares_compiles else ()),
         *mirror,
         *_credential_flags(options, bazel.remote, private),
         *bazel.flags,
@@ -96,7 +97,7 @@ def main(root: str, folder: str, *arguments: str) -> None:
     added = [f"--experimental_workspace_rules_log_file={bases.new_log(base)}"]
     if builds:
         line.options[:0] = [flag for flag in own if "\n" in flag]  # An rc file cannot hold those.
-        added += flags.final_flags(job.spec, folder, call, salts.everything) + salting.flags(
+        added += flags.final_flags(job.spec, folder, call, salts.everything, job.overbooks) + salting.flags(
             f"{private}/salts.cfg"
         )
         files.write_text(f"{private}/salts.cfg", salting.scrubbing())

@@ -6,8 +6,9 @@ run a compiler. Bazel's log of repository rules shows what each one really did.
 
 import os
 import re
-from typing import Collection, Dict, Iterator, List, Optional, Set, Tuple
+from typing import Collection, Dict, Iterator, List, Optional, Set
 
+from farm.agent.net import protobuf
 from farm.system import files
 
 # The fields of a WorkspaceEvent, in Bazel's workspace_log.proto.
@@ -67,26 +68,8 @@ def _text(path: str) -> str:
 
 
 def _events(log: bytes) -> Iterator[Dict[int, bytes]]:
-    """Each is a protocol buffer after its length, and each of its fields is text or a message."""
+    """Each is a protocol buffer after its length."""
     at = 0
     while at < len(log):
-        event, at = _sized(log, at)
-        fields, inside = {}, 0
-        while inside < len(event):
-            tag, inside = _varint(event, inside)
-            fields[tag >> 3], inside = _sized(event, inside)
-        yield fields
-
-
-def _sized(data: bytes, at: int) -> Tuple[bytes, int]:
-    size, at = _varint(data, at)
-    if at + size > len(data):
-        raise IndexError("the log was cut short")
-    return data[at : at + size], at + size
-
-
-def _varint(data: bytes, at: int) -> Tuple[int, int]:
-    if data[at] < 128:
-        return data[at], at + 1
-    rest, end = _varint(data, at + 1)
-    return data[at] & 127 | rest << 7, end
+        event, at = protobuf.read_sized(log, at)
+        yield {number: values[-1] for number, values in protobuf.fields(event).items()}

@@ -20,6 +20,8 @@ class StartedJob(NamedTuple):
     folder: str
     node_env: Dict[str, str]
     locks: List[str]
+    overbooks: bool = False
+    """Bazel may start more actions than there are slots, since compiles that wait for others take none."""
 
     def step_env(self, own: Mapping[str, str]) -> Dict[str, str]:
         launcher = os.path.join(self.folder, "bin")

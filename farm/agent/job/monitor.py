@@ -4,8 +4,9 @@ import os
 import threading
 import time
 
-from farm.agent.bazel.activity import ServerWatch
+from farm.agent.bazel.activity import Brake, ServerWatch
 from farm.agent.bazel.build_events import BazelCalls
+from farm.agent.compiles.broker import Broker
 from farm.agent.job.folder import STATUS, StartedJob
 from farm.agent.job.log import JobLog
 from farm.agent.net.leases import Reporter
@@ -18,28 +19,40 @@ INTERVAL = 0.25
 class Monitor:
     """Its thread runs from `start` to `stop`."""
 
-    def __init__(self, job: StartedJob, log: JobLog) -> None:
+    def __init__(self, root: str, job: StartedJob, log: JobLog) -> None:
         spec = job.spec
         self.step = "source"
         self.calls = BazelCalls(job.folder)
         self.watch = ServerWatch()
-        self.reporter = Reporter(spec.bazel.remote, spec.id, spec.slots) if spec.sharers else None
+        self.reporter = Reporter(spec.bazel.remote, spec.id) if spec.sharers else None
+        self._wake = threading.Event()
+        self.broker = Broker(root, spec, self._wake.set) if spec.shares_compiles else None
+        self._brake = Brake(spec.slots) if job.overbooks else None
+        self._slots = spec.slots
         self._folder = job.folder
         self._log = log
-        self._stopping = threading.Event()
+        self._stopping = False
         self._thread = threading.Thread(target=self._run, daemon=True)
 
     def start(self) -> None:
         self._look()  # The cache holds the lookups only of sessions that it has heard of.
         self._thread.start()
+        if self.broker:
+            self.broker.start()
 
     def stop(self) -> None:
-        self._stopping.set()
+        if self.broker:
+            self.broker.stop()
+            operation.save(os.path.join(self._folder, "compiles-1.json"), self.broker.records)
+        self._stopping = True
+        self._wake.set()
         self._thread.join()
         self._look(closing=True)
 
     def _run(self) -> None:
-        while not self._stopping.wait(INTERVAL):
+        while not self._stopping:
+            self._wake.wait(INTERVAL)
+            self._wake.clear()
             self._look()
 
     def _look(self, closing: bool = False) -> None:
@@ -47,7 +60,11 @@ class Monitor:
         failed = {target for call in calls for target in call.read_failures()}
         activity = self.watch.look(calls[-1].launch.base if calls else None)
         status = JobStatus(self.step, self._log.progress, beat=time.monotonic())
+        slots, ahead = self._slots, 0
+        if self._brake and self.broker:
+            slots, ahead = slots + self.broker.parked, self.broker.ahead
+            self._brake.apply(self.watch, list(self.broker.wrappers))
         if self.reporter:
-            self.reporter.report(activity, failed, closing)
+            self.reporter.report(activity, failed, slots, ahead, closing)
             status = status._replace(backlog=self.reporter.backlog, stored=self.reporter.stored)
         operation.save(os.path.join(self._folder, STATUS), status)

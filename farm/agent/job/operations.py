@@ -52,7 +52,8 @@ def start(spec: jobs.JobSpec, call: Call[None]) -> Sequence[str]:
     logins = [os.environ[name] for name in PROXIES if "@" in os.environ.get(name, "")]
     spec = spec._replace(secrets=[*spec.secrets, *logins])
     locks = node_lock.lock_paths(call.root, spec.lock)
-    operation.save(os.path.join(folder, SPEC), StartedJob(spec, folder, node_env(), locks))
+    overbooks = bool(spec.shares_compiles and spec.sharers) and sources.has_c_code(call.root, spec.tree)
+    operation.save(os.path.join(folder, SPEC), StartedJob(spec, folder, node_env(), locks, overbooks))
     operation.save(os.path.join(folder, ABOUT), RunningJob(spec.run, spec.cell, time.time()))
     if not spec.interactive:
         detach.spawn(
@@ -172,7 +173,7 @@ def _is_compressed(path: str) -> bool:
 def _results(folder: str) -> Iterator[Tuple[str, str, bool]]:
     """Each file's name and path, and whether it is an artifact."""
     for name in sorted(os.listdir(folder)):
-        if name.startswith(("profile-", "actions-")):
+        if name.startswith(("profile-", "actions-", "compiles-")):
             yield name, os.path.join(folder, name), False
     artifacts = os.path.join(folder, "artifacts")
     for parent, _, names in os.walk(artifacts):

@@ -54,7 +54,7 @@ class Runner:
     def __init__(self, root: str, job: StartedJob, log: JobLog) -> None:
         self._root, self._job, self._folder = root, job, job.folder
         self._log = log
-        self._monitor = Monitor(job, log)
+        self._monitor = Monitor(root, job, log)
         self._times: Dict[str, float] = {}
         self._deadline = time.monotonic() + (job.spec.timeout or float("inf"))
 

@@ -6,6 +6,7 @@ import shutil
 import zlib
 from typing import List, Sequence
 
+from farm.agent.compiles.arguments import LANGUAGES
 from farm.agent.protocol.operation import Call, Refusal
 from farm.agent.protocol.sources import (
     BLOCK_HEADER,
@@ -24,6 +25,10 @@ def missing(root: str, tree: str) -> List[str]:
         return [tree]
     digests = {digest for kind, digest in read_tree(root, tree).values() if kind != LINK}
     return sorted(digest for digest in digests if not os.path.exists(blob_path(root, digest)))
+
+
+def has_c_code(root: str, tree: str) -> bool:
+    return any(os.path.splitext(name)[1] in LANGUAGES for name in read_tree(root, tree))
 
 
 @RECEIVE_SOURCES.serves

@@ -1,4 +1,4 @@
-"""Just enough HTTP/2 for small unary gRPC calls, since a node has no gRPC library.
+"""Just enough HTTP/2 for unary gRPC calls, since a node has no gRPC library.
 
 Response headers are never decoded: a call that brings a message succeeded, and one that does not was refused.
 """
@@ -7,9 +7,11 @@ import os
 import socket
 import struct
 import tempfile
-from typing import Optional, Tuple
+import time
+from typing import Mapping, Optional, Tuple
 from urllib.parse import urlsplit
 
+from farm.agent.net.protobuf import varint
 from farm.agent.protocol.bazel import Remote
 from farm.system import files
 
@@ -18,6 +20,7 @@ DATA, HEADERS, RESET, SETTINGS, PING, GO_AWAY, WINDOW_UPDATE = 0, 1, 3, 4, 6, 7,
 END_STREAM = ACK = 1
 END_HEADERS = 4
 MAX_FRAME = 16384
+FIRST_WINDOW, WIDE_WINDOW, INITIAL_WINDOW_SIZE = 65535, 1 << 30, 4
 PORTS = {"grpc": 80, "http": 80, "grpcs": 443, "https": 443}
 
 
@@ -47,15 +50,22 @@ class Channel:
         self._timeout = timeout
         self._socket: Optional[socket.socket] = None
         self._stream = -1
+        self._deadline = 0.0
+        self._window = self._stream_window = self._initial_window = FIRST_WINDOW
+        """The bytes that the server will take on the connection, on this call, and on a new one."""
 
-    def call(self, method: str, request: bytes) -> Optional[bytes]:
+    def call(
+        self, method: str, request: bytes, headers: Optional[Mapping[str, str]] = None
+    ) -> Optional[bytes]:
+        """Raises `OSError` unless the whole call ends within the timeout."""
+        self._deadline = time.monotonic() + self._timeout
         try:
-            if not self._socket:
-                self._socket, self._stream = dial(self._remote, self._timeout), -1
-                self._socket.sendall(PREFACE + _frame(SETTINGS, 0, 0, b""))
+            connection = self._socket or self._connect()
             self._stream += 2
-            self._socket.sendall(self._request(method, request))
-            return self._response(self._socket)
+            self._stream_window = self._initial_window
+            connection.settimeout(self._timeout)
+            connection.sendall(self._headers(method, headers or {}))
+            return self._exchange(connection, struct.pack(">BI", 0, len(request)) + request)
         except OSError:
             self.close()
             raise
@@ -65,7 +75,14 @@ class Channel:
             self._socket.close()
         self._socket = None
 
-    def _request(self, method: str, request: bytes) -> bytes:
+    def _connect(self) -> socket.socket:
+        self._socket, self._stream = dial(self._remote, self._timeout), -1
+        self._window = self._initial_window = FIRST_WINDOW
+        settings = _frame(SETTINGS, 0, 0, struct.pack(">HI", INITIAL_WINDOW_SIZE, WIDE_WINDOW))
+        self._socket.sendall(PREFACE + settings + _frame(WINDOW_UPDATE, 0, 0, struct.pack(">I", WIDE_WINDOW)))
+        return self._socket
+
+    def _headers(self, method: str, more: Mapping[str, str]) -> bytes:
         url = urlsplit(self._remote.url)
         headers = [
             (":method", "POST"),
@@ -75,32 +92,48 @@ class Channel:
             ("content-type", "application/grpc"),
             ("te", "trailers"),
             *self._remote.headers.items(),
+            *more.items(),
         ]
         block = b"".join(b"\0" + _literal(name.lower()) + _literal(value) for name, value in headers)
-        frames = _frame(HEADERS, END_HEADERS, self._stream, block)
-        body = struct.pack(">BI", 0, len(request)) + request
-        for start in range(0, len(body), MAX_FRAME):
-            flags = END_STREAM if start + MAX_FRAME >= len(body) else 0
-            frames += _frame(DATA, flags, self._stream, body[start : start + MAX_FRAME])
-        return frames
+        return _frame(HEADERS, END_HEADERS, self._stream, block)
 
-    def _response(self, connection: socket.socket) -> Optional[bytes]:
-        body = b""
-        while True:
+    def _exchange(self, connection: socket.socket, request: bytes) -> Optional[bytes]:
+        unsent, body = memoryview(request), bytearray()
+        while time.monotonic() < self._deadline:
+            while unsent and min(self._window, self._stream_window) > 0:
+                size = min(len(unsent), MAX_FRAME, self._window, self._stream_window)
+                flags = END_STREAM if size == len(unsent) else 0
+                connection.sendall(_frame(DATA, flags, self._stream, bytes(unsent[:size])))
+                unsent = unsent[size:]
+                self._window -= size
+                self._stream_window -= size
             kind, flags, stream, payload = _read_frame(connection)
-            if kind == GO_AWAY:
-                raise ConnectionResetError("the server is going away")
-            if kind in (SETTINGS, PING) and not flags & ACK:
-                connection.sendall(_frame(kind, ACK, 0, payload if kind == PING else b""))
-            if kind == DATA and payload:
-                body += payload
-                connection.sendall(_frame(WINDOW_UPDATE, 0, 0, struct.pack(">I", len(payload))))
-            if stream == self._stream and (kind == RESET or (kind in (DATA, HEADERS) and flags & END_STREAM)):
-                return body[5:] if body else None
+            self._take_control_frame(connection, kind, flags, stream, payload)
+            if stream != self._stream:
+                continue
+            body += payload if kind == DATA else b""
+            if kind == RESET or (kind in (DATA, HEADERS) and flags & END_STREAM):
+                if body:
+                    connection.sendall(_frame(WINDOW_UPDATE, 0, 0, struct.pack(">I", len(body))))
+                if unsent:  # It was refused early, and its stream is left half open.
+                    self.close()
+                return bytes(body[5:]) if body else None
+        raise socket.timeout("the call took too long")
 
-
-def varint(number: int) -> bytes:
-    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
+    def _take_control_frame(
+        self, connection: socket.socket, kind: int, flags: int, stream: int, payload: bytes
+    ) -> None:
+        if kind == GO_AWAY:
+            raise ConnectionResetError("the server is going away")
+        if kind in (SETTINGS, PING) and not flags & ACK:
+            connection.sendall(_frame(kind, ACK, 0, payload if kind == PING else b""))
+        if kind == SETTINGS:
+            size = dict(struct.iter_unpack(">HI", payload)).get(INITIAL_WINDOW_SIZE, self._initial_window)
+            self._stream_window += size - self._initial_window
+            self._initial_window = size
+        elif kind == WINDOW_UPDATE:
+            self._window += 0 if stream else int.from_bytes(payload, "big")
+            self._stream_window += int.from_bytes(payload, "big") if stream == self._stream else 0
 
 
 def _literal(text: str) -> bytes:

@@ -5,7 +5,8 @@ import time
 from typing import NamedTuple, Optional, Set
 
 from farm.agent.bazel.activity import Activity
-from farm.agent.net.grpc_client import Channel, dial, varint
+from farm.agent.net.grpc_client import Channel, dial
+from farm.agent.net.protobuf import field
 from farm.agent.protocol.bazel import PROBE_CACHE, CacheProbe, Remote
 from farm.agent.protocol.operation import Call, loads
 
@@ -15,7 +16,6 @@ HEALTH, SERVING = "/grpc.health.v1.Health/Check", b"\x08\x01"
 TIMEOUT = 5.0
 REPORT_ANYWAY = 1.0
 MAX_FAILED = 100
-"""Keeps a report within HTTP/2's first window."""
 
 
 class ReportReply(NamedTuple):
@@ -28,13 +28,12 @@ class ReportReply(NamedTuple):
 
 @PROBE_CACHE.serves
 def probe(remote: Remote, call: Call[None]) -> CacheProbe:
-    instance = remote.instance.encode()
     channel = Channel(remote, 3 * TIMEOUT)
     try:
         if remote.url.startswith("http"):
             dial(remote, TIMEOUT).close()
             return CacheProbe()
-        if channel.call(CAPABILITIES, b"\n" + varint(len(instance)) + instance) is None:
+        if channel.call(CAPABILITIES, field(1, remote.instance)) is None:
             return CacheProbe("it refused the call; check the token, the headers and the instance name")
         if channel.call(REPORT, b"") is not None:
             return CacheProbe(own=True)
@@ -46,30 +45,35 @@ def probe(remote: Remote, call: Call[None]) -> CacheProbe:
 
 
 def _knows(channel: Channel, service: bytes) -> bool:
-    return channel.call(HEALTH, b"\n" + varint(len(service)) + service) == SERVING
+    return channel.call(HEALTH, field(1, service)) == SERVING
 
 
 class Reporter:
     """Reports for one job, and adds up what the cache answers."""
 
-    def __init__(self, remote: Remote, session: str, slots: int) -> None:
+    def __init__(self, remote: Remote, session: str) -> None:
         self.backlog, self.stored, self.starved = 0, 0, 0.0
         self._channel = Channel(remote, TIMEOUT)
-        self._identity = {"session": session, "slots": slots}
+        self._session = session
+        self._last_room = (0, 0)
         self._failed: Set[str] = set()
         self._last_reply = ReportReply()
         self._last_activity: Optional[Activity] = None
         self._last_time = 0.0
 
-    def report(self, activity: Activity, failed: Set[str], closing: bool = False) -> None:
+    def report(self, activity: Activity, failed: Set[str], slots: int, ahead: int, closing: bool) -> None:
         """A cache out of reach costs sharing and nothing else, so failures pass in silence."""
         self._failed |= failed
         settled = self._last_activity and activity.pids == self._last_activity.pids and activity.pids
-        if settled and not closing and not failed and time.monotonic() - self._last_time < REPORT_ANYWAY:
+        is_news = closing or failed or self._last_room != (slots, ahead)
+        self._last_room = (slots, ahead)
+        if settled and not is_news and time.monotonic() - self._last_time < REPORT_ANYWAY:
             return
         self._last_activity, self._last_time = activity, time.monotonic()
         report = {
-            **self._identity,
+            "session": self._session,
+            "slots": slots,
+            "ahead": ahead,
             "ages": [round(age, 2) for age in activity.ages],
             "busy": activity.busy,
             "failed": sorted(self._failed)[:MAX_FAILED],

@@ -8,6 +8,8 @@ from farm.agent.protocol.operation import Operation
 
 SHELL = "job.shell.main"
 """The program that opens a shell in an interactive job. It takes the job's id and, optionally, a command."""
+LOOK_AHEAD = 16
+"""How many compiles Bazel may start before there are slots for them, so that the longest can go first."""
 
 
 class LockName(NamedTuple):
@@ -52,6 +54,7 @@ class JobSpec(NamedTuple):
     sharers: int
     """How many nodes share leases, or 0 without them."""
     secrets: Sequence[str]
+    shares_compiles: bool = False
 
 
 class JobStatus(NamedTuple):
@@ -91,6 +94,23 @@ class CallSummary(NamedTuple):
     critical_path_seconds: float = 0
 
 
+class CompileRecord(NamedTuple):
+    """One compile, or a link, which has no source. A job leaves a list of them in `compiles-1.json`."""
+
+    source: str
+    output: str
+    shared: bool
+    seconds: float
+    """What the compiler took, here or where it did run."""
+    waited: float
+    """Seconds in which its action only waited, for a slot or for another node."""
+    peak: int = 0
+    why: str = ""
+    """Why it was not shared."""
+    ran_alone: bool = False
+    """It was killed the first time."""
+
+
 class JobResult(NamedTuple):
     """The end of a job."""
 
@@ -126,7 +146,7 @@ class RunJobs(NamedTuple):
 
 
 class ResultFile(NamedTuple):
-    """The file whose bytes follow: an artifact, or else one of Bazel's profiles and execution logs."""
+    """The file whose bytes follow: an artifact, or else a profile or a log of actions or compiles."""
 
     name: str
     is_artifact: bool

@@ -144,6 +144,8 @@ class AssemblyRequest(NamedTuple):
     compilers: Mapping[str, Tool]
     programs: Mapping[str, Tool]
     native_cpu: bool
+    wrapped: bool
+    """Whether its compilers are to share their work."""
 
 
 class Assembly(NamedTuple):
@@ -154,6 +156,8 @@ class Assembly(NamedTuple):
     programs: str
     binutils: str
     measures: Mapping[str, str]
+    compilers: Mapping[str, str]
+    """The programs that builds are to call."""
 
 
 class ThrowawayRequest(NamedTuple):

@@ -7,7 +7,7 @@ from typing import Dict, List
 from farm.agent.protocol import toolchains
 from farm.agent.protocol.operation import Call
 from farm.agent.protocol.toolchains import Assembly, NodeTools, Search, Tool
-from farm.agent.toolchains import find, layout, measure, toolkit
+from farm.agent.toolchains import find, layout, measure, toolkit, wrappers
 from farm.agent.toolchains.store import Store
 
 
@@ -50,7 +50,7 @@ def assemble(request: toolchains.AssemblyRequest, call: Call[None]) -> Assembly:
         for name, package in request.programs.items():
             measures["programs." + name] = package.name or digests.of_all(package.programs)
     if request.toolkit:
-        home = toolkit.join(store, request.toolkit, digests, measures)
+        home = toolkit.join(store, request.toolkit, digests, measures, request.wrapped)
         path.insert(0, os.path.join(home, "bin"))
 
     # Scripts need `python`, and nvcc runs whatever is called `gcc`.
@@ -73,7 +73,14 @@ def assemble(request: toolchains.AssemblyRequest, call: Call[None]) -> Assembly:
     if request.native_cpu:
         measures["cpu"] = measure.cpu()
     digests.save()
-    return Assembly(path, home, programs, os.path.dirname(find.which("ar", path) or "/usr/bin/ar"), measures)
+
+    called, names = {tool: compiler.bin for tool, compiler in compilers.items()}, {}
+    for tool in compilers if request.wrapped else ():
+        called[tool], links = wrappers.wrap_compiler(store, tool, called[tool], measures[tool])
+        names.update(links)
+    path[:0] = [store.links(names)] if names else []
+    binutils = os.path.dirname(find.which("ar", path) or "/usr/bin/ar")
+    return Assembly(path, home, programs, binutils, measures, called)
 
 
 def _find(tool: str, search: Search, store: Store, digests: measure.Digests) -> List[Tool]:

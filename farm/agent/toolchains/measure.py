@@ -1,10 +1,13 @@
 """Measures what shapes a build's outputs and Bazel cannot see."""
 
+import contextlib
 import hashlib
 import os
+import re
 import time
-from typing import Dict, List, Optional, Sequence
+from typing import Dict, List, Optional, Sequence, Tuple
 
+from farm.agent.protocol.operation import Refusal
 from farm.agent.toolchains import find
 from farm.system import files
 
@@ -20,6 +23,8 @@ CPU_FIELDS = [
     "CPU part",
     "Features",
 ]
+RUNTIME_LIBRARY = re.compile(r"lib(c|m|dl|rt|pthread|stdc\+\+|gcc_s)\.so")
+"""These differ between distributions, and change nothing that a compiler writes."""
 SETTLED = 2
 """Seconds. A file changed more recently could change again with no trace in its dates."""
 
@@ -31,6 +36,7 @@ class Digests:
         self._path = path
         self._known: Dict[str, List[str]] = files.read_json(path, {})
         self._changed = False
+        self._libraries: Dict[Tuple[str, str, str], List[str]] = {}
 
     def of(self, path: str) -> str:
         status = os.stat(path)
@@ -49,6 +55,17 @@ class Digests:
             self.of(path) if path and os.path.isabs(path) and os.path.isfile(path) else "" for path in paths
         ]
         return hashlib.sha256(" ".join(each).encode()).hexdigest()[:16]
+
+    def with_libraries(self, program: str, library_path: str) -> str:
+        """Of a file and, if it is a program, of the libraries that hold the rest of its code."""
+        asked = (program, self.of(program), library_path)
+        if asked not in self._libraries:
+            said = ""
+            with contextlib.suppress(Refusal):  # ldd refuses scripts and data.
+                said = find.run(["env", f"LD_LIBRARY_PATH={library_path}", "ldd", program])
+            found = re.findall(r"(\S+) => (/.*) \(0x", said)
+            self._libraries[asked] = [path for name, path in found if not RUNTIME_LIBRARY.match(name)]
+        return self.of_all([program, *self._libraries[asked]])
 
     def save(self) -> None:
         if self._changed:

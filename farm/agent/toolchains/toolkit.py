@@ -11,7 +11,7 @@ from farm.agent.protocol.toolchains import (
     ToolkitPart,
     name_for,
 )
-from farm.agent.toolchains import layout
+from farm.agent.toolchains import layout, wrappers
 from farm.agent.toolchains.measure import Digests
 from farm.agent.toolchains.store import Store
 from farm.system import files
@@ -31,7 +31,9 @@ LIBRARIES =+ $(_SPACE_) "-L$(TOP)/lib64/stubs" "-L$(TOP)/lib64"
 CCCL_PROFILE = 'SYSTEM_INCLUDES += "-isystem" "$(TOP)/include/cccl" $(_SPACE_)\n'
 
 
-def join(store: Store, parts: Sequence[ToolkitPart], digests: Digests, measures: Dict[str, str]) -> str:
+def join(
+    store: Store, parts: Sequence[ToolkitPart], digests: Digests, measures: Dict[str, str], wrapped: bool
+) -> str:
     """Returns the toolkit's folder, and adds each part's measure to `measures`."""
     tools = {part.tool.tool: part.tool for part in parts}
     layouts = {
@@ -49,9 +51,12 @@ def join(store: Store, parts: Sequence[ToolkitPart], digests: Digests, measures:
         for name, tool in tools.items():
             joined.update(layouts[name] if tool.root else layout.of_unpacked(name, store.at(tool.name)))
         _place(joined, folder, os.path.realpath(store.folder))
+        if wrapped and "bin/nvcc" in joined:
+            wrappers.wrap_nvcc(folder)
         return Tool("toolkit", parts[0].tool.version)
 
-    toolkit = store.make(name_for("toolkit-" + parts[0].tool.version, [LAYOUT, own]), fill).name
+    content = [LAYOUT, own, *([wrappers.SCRIPT] if wrapped else [])]
+    toolkit = store.make(name_for("toolkit-" + parts[0].tool.version, content), fill).name
     _mend_links(store, toolkit, layouts)
     for part in parts:
         lacking = _lacking(part, lambda path: os.path.exists(store.at(toolkit, path)))

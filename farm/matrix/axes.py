@@ -1,13 +1,15 @@
 """The axes that farm understands, and the one spelling of their values."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from farm.documents.suggest import suggest
 from farm.documents.tree import Text
 from farm.toolchains.compatibility import parse_caps, supports_cap, versions_for_cap
 
 NATIVE = "native"
+PTX = "+PTX"
+"""After a cap, as PyTorch writes it: build PTX for it as well as machine code."""
 TOOL_AXES = ("python", "cuda", "cudnn", "bazel")
 MODE_FLAGS = {
     "opt": ("-c", "opt"),
@@ -43,9 +45,11 @@ class Speller:
             self._native = self._native or self._native_caps(typed)
             return self._native
         try:
-            return ",".join(parse_caps(typed))
+            caps = parse_caps(re.sub(r"(?i)(?<=\w)\+ptx\b", "", typed))
         except ValueError as error:
             raise typed.place.error(str(error), "Separate the caps of one fat binary with commas.") from None
+        marked = {parse_caps(word)[0] for word in re.findall(r"(?i)([\w.]+)\+ptx\b", typed)}
+        return ",".join(cap + PTX * (cap in marked) for cap in caps)
 
     def _native_caps(self, typed: Text) -> str:
         if self._find_native is None:
@@ -67,9 +71,18 @@ def _mode(typed: Text) -> str:
     return mode
 
 
+def recorded(values: Mapping[str, str]) -> dict[str, str]:
+    """A cell's values as the rest of farm reads them: plain caps, and those with PTX under their own name."""
+    plain = {axis: str(value) for axis, value in values.items()}
+    if PTX in (caps := plain.get("compute_cap", "")):
+        marked = [cap.removesuffix(PTX) for cap in caps.split(",") if cap.endswith(PTX)]
+        plain |= {"compute_cap": caps.replace(PTX, ""), "compute_cap.ptx": ",".join(marked)}
+    return plain
+
+
 def check_caps(caps: Text, cuda: str | None) -> None:
     """Refuses a cap that the `cuda` version cannot build, or that no CUDA has."""
-    for cap in () if caps == NATIVE else caps.split(","):
+    for cap in () if caps == NATIVE else caps.replace(PTX, "").split(","):
         versions = versions_for_cap(cap)
         if cuda and versions is None:
             raise caps.place.error(

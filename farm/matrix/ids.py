@@ -35,7 +35,10 @@ def _name(values: Mapping[str, str], prefix: str) -> str:
 
 def _word(axis: str, value: str) -> str:
     if axis == "compute_cap" and value[:1].isdigit():
-        return "sm" + value.replace(".", "").replace(",", "_")
+        return "sm" + value.replace(".", "").replace(",", "_").replace("+PTX", "ptx")
+    axis = axis.removesuffix(".version").rpartition(".")[2]
+    if (axis, value[:2]) in (("cuda", "cu"), ("cuda", "cp"), ("python", "cp"), ("python", "py")):
+        return value
     if axis in _PREFIXES:
         return _PREFIXES[axis] + (value if value[:1].isdigit() else f"_{value}")
     return f"{axis}_{value}" if _SAYS_NOTHING_ALONE.fullmatch(value) else value

@@ -10,11 +10,10 @@ from farm.documents.scalars import VARIABLE_NAME, matching
 from farm.documents.shapes import TEXT, declared, either, list_of, table_of
 from farm.documents.tree import Text
 from farm.matrix.bazel_words import read_flags, read_targets
-from farm.matrix.expand import CONDITION, GRID, Grid
+from farm.matrix.grid import CONDITION, GRID, Condition, Grid
 from farm.matrix.releases import Releases, parse_releases
 
 Texts = tuple[Text, ...]
-Condition = Mapping[Text, Texts]
 
 _TEXTS = list_of(TEXT)
 _IF = CONDITION.about("Only for cells with these values: a value or a list for each axis.")
@@ -238,6 +237,10 @@ MATRIX_FILE = declared(
     misplaced=dict.fromkeys(
         ("nodes", "ssh_config", "inventory", "slurm", "cache", "remote_execution", "mirrors", "metrics"),
         "It belongs in the fleet file: ./farm.yaml, or the one that `--config` names.",
-    ),
+    )
+    | dict.fromkeys(
+        ("strategy", "jobs"), "Copy only the workflow's `matrix:` block, to the top of this file."
+    )
+    | dict.fromkeys(("fail-fast", "max-parallel"), "Remove it: it is a setting of GitHub Actions."),
 )
 RECIPE = declared(Recipe)

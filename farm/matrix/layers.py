@@ -6,7 +6,8 @@ from typing import Any
 
 from farm.config.toolchain_key import ToolEntry, names_a_source
 from farm.matrix.axes import Speller
-from farm.matrix.keys import Condition, Layer, Override, VerifyEntry
+from farm.matrix.grid import Condition
+from farm.matrix.keys import Layer, Override, VerifyEntry
 from farm.toolchains.compatibility import Release
 
 _ADDED = ("packages", "packages_no_deps", "patches", "replace", "flags")

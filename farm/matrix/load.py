@@ -12,7 +12,8 @@ from farm.errors import BadInput
 from farm.matrix import review
 from farm.matrix.axes import Speller
 from farm.matrix.cell import Cell, Plan
-from farm.matrix.expand import Grid, Values, expand
+from farm.matrix.expand import Values, expand
+from farm.matrix.grid import Grid
 from farm.matrix.ids import cell_ids, safe_name
 from farm.matrix.keys import MATRIX_FILE, NeedsEntry, Recipe
 from farm.matrix.layers import holds
@@ -52,6 +53,7 @@ def read_matrix(path: Path, spell: Speller) -> Matrix:
         spell=spell,
     )
     review.check_names(matrix)
+    review.check_versions(matrix)
     return matrix
 
 
@@ -99,7 +101,7 @@ class Expanded:
     def __init__(self, matrix: Matrix, prefix: str) -> None:
         self.matrix = matrix
         self.cells = expand(matrix.grid, matrix.spell)
-        self.ids = cell_ids(self.cells, matrix.grid.axes, prefix=prefix)
+        self.ids = cell_ids(self.cells, matrix.grid.naming, prefix=prefix)
         self.dependencies: list[Dependency] = []
 
 

@@ -14,11 +14,12 @@ from farm.documents.shapes import TEXT
 from farm.documents.suggest import suggest
 from farm.documents.tree import Node, Text
 from farm.matrix import layers
-from farm.matrix.axes import Speller, check_caps
+from farm.matrix.axes import TOOL_AXES, Speller, check_caps, recorded
 from farm.matrix.bazel_words import uses_native_cpu
 from farm.matrix.build import bind, bound_texts, inside
 from farm.matrix.cell import Build, Cell, GitSource, Patch, Replacement, Scope, Verify
-from farm.matrix.expand import Grid, Values
+from farm.matrix.expand import Values
+from farm.matrix.grid import Grid
 from farm.matrix.keys import (
     GitEntry,
     Layer,
@@ -35,7 +36,8 @@ from farm.matrix.recipe import default_tools, project_release, tested_for, untes
 from farm.matrix.releases import NIGHTLY
 from farm.matrix.templates import TOOL_VARIABLES, Variable, fill, variables_in
 from farm.matrix.tools import choose_tools, needs_of, requirements_of, stand_in_variables
-from farm.toolchains.compatibility import Release
+from farm.matrix.versions import looks_like_version, tool_meant_by
+from farm.toolchains.compatibility import Release, release
 
 _S3_URL = TEXT.then(parse_s3_url)
 
@@ -58,6 +60,27 @@ class Matrix:
     def layers(self) -> Sequence[Layer]:
         return (self.recipe, *self.recipe.overrides, self.file, *self.file.overrides)
 
+    @functools.cached_property
+    def tool_axes(self) -> Mapping[str, str]:
+        """By tool, the axis that chooses its version.
+
+        One such as `python-version` does, unless the file itself hands it to the build or gives that version.
+        """
+        names, own = self.grid.names, (self.file, *self.file.overrides)
+        chosen = {tool: tool for tool in TOOL_AXES if tool in names}
+        passed = {v.name for layer in own for text in bound_texts(layer) for v in variables_in(text)}
+        given = {tool for layer in own for tool, entry in (layer.toolchain or {}).items() if entry.version}
+        for name in names:
+            tool = tool_meant_by(name)
+            if not tool or tool in given or f"matrix.{name}" in passed:
+                continue
+            if all(looks_like_version(tool, value) for value in self.grid.values_of(name) if value):
+                chosen.setdefault(tool, str(name))
+        return chosen
+
+    def versions_in(self, values: Values) -> Values:
+        return {tool: values[axis] for tool, axis in self.tool_axes.items() if values.get(axis)}
+
 
 def resolve(
     matrix: Matrix, cell_id: str, values: Values, inherited: Mapping[str, ToolSpec]
@@ -71,7 +94,7 @@ def resolve(
         defaults = {**(default_tools(tested) if tested else {}), **inherited}
         applied = _layers_for(matrix, values, axes, version, defaults)
         settings = _without_other_cells_entries(layers.merge(applied), values, matrix.spell)
-        wants = choose_tools(settings.toolchain or {}, values, axes, defaults)
+        wants = choose_tools(settings.toolchain or {}, matrix.versions_in(values), axes, defaults)
         return applied, settings, needs_of(settings, wants, axes)
 
     usual = tested_for(matrix.recipe, version, cuda=None)
@@ -92,7 +115,7 @@ def resolve(
     cell = Cell(
         id=cell_id,
         matrix=matrix.name,
-        values={axis: str(value) for axis, value in values.items()},
+        values=recorded(values),
         source=source,
         workspace=_workspace_of(settings, axes),
         bind=functools.partial(bind, settings, axes),
@@ -110,7 +133,19 @@ def resolve(
     if tested and matrix.file.recipe:
         project = f"{matrix.file.recipe.name} {tested.versions.text}"
         warnings += [f"{project} is tested with {phrase}" for phrase in untested_tools(tested, needs)]
-    return cell, warnings
+    return cell, [*warnings, *_overruled_versions(values, needs)]
+
+
+def _overruled_versions(values: Values, needs: ToolchainSpec) -> Iterator[str]:
+    for name, value in values.items():
+        tool = tool_meant_by(name)
+        if not tool or name == tool or not (want := getattr(needs, tool)) or not want.version:
+            continue
+        if any(a != b for a, b in zip(release(value), release(want.version), strict=False)):
+            yield (
+                f"{value.place}: `{name}` is {value}, but the cell gets {tool} {want.version}; "
+                f"rename the axis to `{tool}` to have it choose the version"
+            )
 
 
 def _release(matrix: Matrix, source: Path | GitSource, axes: Mapping[str, str]) -> tuple[Release, list[str]]:
@@ -136,7 +171,9 @@ def _layers_for(
     if not any(map(layers.asks_what_is_present, fitting)):
         return fitting
     entries = [layer.toolchain or {} for layer in fitting if not layers.asks_what_is_present(layer)]
-    wants = choose_tools(functools.reduce(layers.merge_tools, entries), values, axes, defaults)
+    wants = choose_tools(
+        functools.reduce(layers.merge_tools, entries), matrix.versions_in(values), axes, defaults
+    )
     present = {name for name, value in {**values, **wants}.items() if value}
     present |= {"needs"} if matrix.file.needs else set()
     return [layer for layer in fitting if layers.fits_present(layer, present)]

@@ -7,15 +7,19 @@ from farm.config.toolchain_key import SOURCES
 from farm.documents.suggest import suggest
 from farm.documents.tree import Node, Table, Text
 from farm.errors import BadInput
-from farm.matrix.axes import TOOL_AXES
+from farm.matrix.axes import PTX
 from farm.matrix.bazel_words import looks_like_two_flags
 from farm.matrix.build import all_steps, bound_texts
 from farm.matrix.cell import Cell
-from farm.matrix.keys import Condition, Layer, Override
+from farm.matrix.grid import Condition, axis_of
+from farm.matrix.keys import Layer, Override
 from farm.matrix.resolve import Matrix
 from farm.matrix.templates import TOOL_VARIABLES, check, texts_in, variables_in
+from farm.matrix.versions import tool_meant_by, tool_version
 from farm.toolchains.choices import wants_of
 from farm.toolchains.sources.limits import beyond_source
+
+_MOST_FAULTS = 5
 
 
 def check_names(matrix: Matrix) -> None:
@@ -38,26 +42,59 @@ def check_names(matrix: Matrix) -> None:
                 raise stranger.place.error(f"`{stranger}` is no axis or tool", f"Did you mean `{meant}`?")
 
 
+def check_versions(matrix: Matrix) -> None:
+    """Names every impossible version among the axes at once, since a pasted matrix tends to have several."""
+    faults = []
+    for name in matrix.grid.names:
+        tool = tool_meant_by(name)
+        if not tool or matrix.tool_axes.get(tool) != name or _makes_own_version(matrix, tool):
+            continue
+        for value in dict.fromkeys(matrix.grid.values_of(name)):
+            try:
+                tool_version(tool, value)
+            except BadInput as fault:
+                faults.append((value.place, fault))
+    for place, first in faults[:1]:
+        others = (f"On line {at.line}, {it.cause}. {it.remedy}" for at, it in faults[1:_MOST_FAULTS])
+        raise place.error(first.cause, " ".join([first.remedy, *others]))
+
+
+def _makes_own_version(matrix: Matrix, tool: str) -> bool:
+    entries = (entry for layer in matrix.layers if (entry := (layer.toolchain or {}).get(tool)))
+    return any(f"matrix.{tool}" in (entry.version or "") for entry in entries)
+
+
 def doubts(matrix: Matrix) -> Iterator[str]:
     """What is allowed, but is more often a slip."""
     grid = matrix.grid
-    values: dict[str, set[str]] = {axis: set() for axis in grid.names}
-    for axis, choices in grid.axes.items():
-        values[axis].update(matrix.spell(axis, choice) for choice in choices)
-    for entry in grid.include:
-        for axis, choice in entry.items():
-            values[axis].add(matrix.spell(axis, choice))
+    values = {str(name): {str(matrix.spell(name, it)) for it in grid.values_of(name)} for name in grid.names}
     for condition in (*grid.exclude, *_conditions(_own_layers(matrix))):
         yield from _unknown_values(condition, values, matrix)
-    used = _used_axes(matrix)
-    for axis in (axis for axis in grid.axes if len(values[axis]) > 1 and axis not in used):
-        yield (
-            f"{axis.place}: nothing uses axis `{axis}`, so its cells build the same thing; "
-            f"pass it on with ${{{{ matrix.{axis} }}}} in `flags` or `env`"
-        )
+    used = set(map(axis_of, _used_names(matrix)))
+    for axis in grid.axes:
+        varied = [name for name in values if axis_of(name) == axis and len(values[name]) > 1]
+        if varied and axis not in used:
+            tool = tool_meant_by(axis)
+            rename = f"rename it to `{tool}` to choose that version, or " if tool and tool != axis else ""
+            yield (
+                f"{axis.place}: nothing uses axis `{axis}`, so its cells build the same thing; "
+                f"{rename}pass it on with ${{{{ matrix.{varied[0]} }}}} in `flags` or `env`"
+            )
+    if any(PTX in caps for caps in values.get("compute_cap", ())):
+        yield from _lost_ptx(matrix)
     for layer in _own_layers(matrix):
         for flag in filter(looks_like_two_flags, layer.flags or ()):
             yield f"{flag.place}: this is passed as one flag; if it is several, make each an item of the list"
+
+
+def _lost_ptx(matrix: Matrix) -> Iterator[str]:
+    for text in (text for layer in _own_layers(matrix) for text in bound_texts(layer)):
+        # To CMake, a number such as 90 already means machine code and PTX.
+        if any(variable.drops_ptx and "nodot" not in variable.filters for variable in variables_in(text)):
+            yield (
+                f"{text.place}: this form of `compute_cap` leaves out {PTX}; "
+                "the filters archs, sm_ptx, spaces and semicolons pass it on"
+            )
 
 
 def beyond_sources(cells: Sequence[Cell]) -> Iterator[str]:
@@ -80,15 +117,15 @@ def _values(tree: Node) -> Iterator[Text]:
             yield from texts_in(node)
 
 
-def _used_axes(matrix: Matrix) -> set[str]:
+def _used_names(matrix: Matrix) -> set[str]:
     grid = matrix.grid
     if matrix.file.needs:
         return set(grid.axes)
     texts = [*_values(matrix.tree), *(text for layer in matrix.layers for text in bound_texts(layer))]
     used = {variable.name.removeprefix("matrix.") for text in texts for variable in variables_in(text)}
     used.update(*_conditions(matrix.layers))
-    used.update(*(entry for entry in grid.include if entry.keys() - grid.axes.keys()))
-    return used | {"mode", *TOOL_AXES}
+    used.update(*(entry for entry in grid.include if set(map(axis_of, entry)) - grid.axes.keys()))
+    return used | {"mode", *matrix.tool_axes.values()}
 
 
 def _unknown_values(condition: Condition, values: Mapping[str, set[str]], matrix: Matrix) -> Iterator[str]:

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from farm.config.tools import VARIABLES
 from farm.documents.suggest import suggest
 from farm.documents.tree import Items, Node, Text
+from farm.matrix.axes import PTX
 
 TOOL_VARIABLES = tuple(f"{tool}.{name}" for tool, names in VARIABLES.items() for name in names)
 TEMPLATE = re.compile(r"(\$\$\{\{)|\$\{\{([^{}]*)(\}\})?")
 """Matches the escape `$${{`, or a template with its inside and its end."""
 
-_CAP = re.compile(r"([0-9]+)\.([0-9][af]?)")
+_CAP = re.compile(r"([0-9]+)\.([0-9][af]?)(\+PTX)?")
 
 
 def _sm(caps: str) -> str:
@@ -22,8 +23,16 @@ def _sm(caps: str) -> str:
 
 def _sm_ptx(caps: str) -> str:
     """TensorFlow's and JAX's form, in which `compute_` means machine code and PTX."""
-    earlier, comma, last = caps.rpartition(",")
-    return _sm(earlier) + comma + _CAP.sub(r"compute_\1\2", last)
+    marked = caps if PTX in caps else re.sub(r"[0-9]\.[0-9][af]?$", rf"\g<0>{PTX}", caps)
+    return _CAP.sub(lambda cap: f"{'compute' if cap[3] else 'sm'}_{cap[1]}{cap[2]}", marked)
+
+
+def _archs(caps: str) -> str:
+    """rules_cuda's form, in which a `compute_` after the colon means PTX."""
+    return _CAP.sub(
+        lambda cap: cap.expand(r"compute_\1\2:sm_\1\2" + (r",compute_\1\2" if cap[3] else "")),
+        caps.replace(",", ";"),
+    )
 
 
 def _leading(count: int) -> Callable[[str], str]:
@@ -33,7 +42,7 @@ def _leading(count: int) -> Callable[[str], str]:
 FILTERS: dict[str, Callable[[str], str]] = {
     "sm": _sm,
     "sm_ptx": _sm_ptx,
-    "archs": lambda caps: _CAP.sub(r"compute_\1\2:sm_\1\2", caps).replace(",", ";"),
+    "archs": _archs,
     "nodot": lambda value: value.replace(".", ""),
     "semicolons": lambda value: value.replace(",", ";"),
     "spaces": lambda value: value.replace(",", " "),
@@ -41,6 +50,8 @@ FILTERS: dict[str, Callable[[str], str]] = {
     "major_minor": _leading(2),
 }
 """The forms that `${{ value | filter }}` can give a value. None fails, so each is safe to apply on a node."""
+PTX_FILTERS = ("sm_ptx", "archs", "semicolons", "spaces")
+"""The forms that can say which caps get PTX."""
 
 
 @dataclass(frozen=True)
@@ -60,8 +71,13 @@ class Variable:
         """How a script gets it: FARM_MATRIX_COMPUTE_CAP, or with a filter FARM_MATRIX_COMPUTE_CAP__SM."""
         return "__".join(["FARM_" + re.sub(r"[._-]+", "_", self.name).rstrip("_"), *self.filters]).upper()
 
+    @property
+    def drops_ptx(self) -> bool:
+        return self.name == "matrix.compute_cap" and not (self.filters and self.filters[0] in PTX_FILTERS)
+
     def value(self, variables: Mapping[str, str]) -> str:
-        return functools.reduce(lambda value, name: FILTERS[name](value), self.filters, variables[self.name])
+        given = variables[self.name].replace(PTX, "") if self.drops_ptx else variables[self.name]
+        return functools.reduce(lambda value, name: FILTERS[name](value), self.filters, given)
 
 
 Parts = tuple[str | Variable, ...]

@@ -1,6 +1,5 @@
 """What a cell needs installed."""
 
-import functools
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -12,11 +11,11 @@ from farm.config.toolchain_key import PROGRAMS, SOURCES, ToolEntry, read_program
 from farm.config.tools import VARIABLES, ToolchainSpec, ToolSpec
 from farm.documents.suggest import suggest
 from farm.documents.tree import Text
-from farm.matrix.axes import TOOL_AXES
 from farm.matrix.build import bound_texts
 from farm.matrix.expand import Values
 from farm.matrix.keys import Layer
 from farm.matrix.templates import fill, variables_in
+from farm.matrix.versions import tool_version
 from farm.toolchains.parts import PARTS
 
 Wants = Mapping[str, ToolSpec | None]
@@ -28,23 +27,21 @@ _ANY_VERSION = (None, "conda", "nvidia", "bazelisk")
 
 def choose_tools(
     entries: Mapping[str, ToolEntry],
-    values: Values,
+    versions: Values,
     axes: Mapping[str, str],
     defaults: Mapping[str, ToolSpec],
 ) -> Wants:
-    """An axis wins over `toolchain`, which wins over `defaults`."""
+    """`versions` has the axes' values, by tool. They win over `toolchain`, which wins over `defaults`."""
     wants: dict[str, ToolSpec | None] = {
-        tool: read_want(tool, entry, functools.partial(fill, variables=axes))
-        for tool, entry in entries.items()
-        if tool != PROGRAMS
+        tool: _read(tool, entry, axes) for tool, entry in entries.items() if tool != PROGRAMS
     }
     for part in entries["cuda"].parts if "cuda" in entries else ():
         if (name := fill(part, axes).lower()) and name not in PARTS:
             raise part.place.error(f"CUDA has no part `{name}`", suggest(name, PARTS))
-    for tool in (axis for axis in TOOL_AXES if values.get(axis)):
+    for tool, version in versions.items():
         if f"matrix.{tool}" in (entries.get(tool, ToolEntry()).version or ""):
             continue  # The entry makes its own version out of the axis.
-        chosen = read_want(tool, ToolEntry(version=values[tool]))
+        chosen = read_want(tool, ToolEntry(version=tool_version(tool, version)))
         given = wants.get(tool) or ToolSpec()
         wants[tool] = chosen and replace(given, version=chosen.version, source=chosen.source or given.source)
     for tool, default in defaults.items():
@@ -55,6 +52,13 @@ def choose_tools(
         elif (want := wants[tool]) and not want.version and want.source in _ANY_VERSION:
             wants[tool] = replace(want, version=default.version, source=want.source or default.source)
     return wants
+
+
+def _read(tool: str, entry: ToolEntry, axes: Mapping[str, str]) -> ToolSpec | None:
+    def filled(text: Text) -> Text:
+        return tool_version(tool, fill(text, axes)) if text is entry.version else fill(text, axes)
+
+    return read_want(tool, entry, filled)
 
 
 def needs_of(settings: Layer, wants: Wants, axes: Mapping[str, str]) -> ToolchainSpec:

@@ -1,19 +1,36 @@
 """Finds why a build failed, in one pass over its log."""
 
 import io
+import itertools
 import os
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
+from farm.diagnose.advice import advise
 from farm.diagnose.blocks import read_blocks
-from farm.diagnose.signatures import FindingRole, Pattern, Signature, any_of, load_table, patterns_of
+from farm.diagnose.sequel import Sequel, read_sequel, unprefixed
+from farm.diagnose.signatures import (
+    FindingRole,
+    Pattern,
+    Signature,
+    any_of,
+    expanded,
+    load_shape,
+    load_table,
+    patterns_of,
+)
 from farm.redaction import redact
 
 MAX_TEXT = 400
 # How much of a very long line is looked at, on each side of a match.
 REACH = 16 << 10
-# After this many matches in a block that changed nothing, its warnings are dropped in one go.
+# How far a signature's `before` and `after` look, and how far a header is followed.
+NEAR = 4 << 10
+AHEAD = 128 << 10
+# After this many matches in a block that changed nothing, their like are dropped in one go.
 FLOOD = 20
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
@@ -32,17 +49,48 @@ class Finding:
     """That line, without colour, shortened if it is long."""
 
 
-def diagnose(log: Path) -> list[Finding]:
-    """The root cause first. Empty if the log shows no error. The file may be gzipped."""
+def diagnose(log: Path, *, facts: Collection[str] | None = None) -> list[Finding]:
+    """The root cause first. Empty if the log shows no error. The file may be gzipped.
+
+    With a cell's `facts`, from `cell_facts`, no fix suggests what that cell already has.
+    """
     with log.open("rb") as stream:
-        return diagnose_stream(stream)
+        return diagnose_stream(stream, facts=facts)
 
 
-def diagnose_stream(stream: io.BufferedReader) -> list[Finding]:
-    scan = _Scan()
-    for block in read_blocks(stream):
-        scan.feed(block)
-    return scan.findings()
+def diagnose_stream(stream: io.BufferedReader, *, facts: Collection[str] | None = None) -> list[Finding]:
+    scan, behind = _Scan(), b""
+    for block, following in itertools.pairwise(itertools.chain(read_blocks(stream), [b""])):
+        scan.feed(block, behind, following[:AHEAD])
+        behind = block[-NEAR:]
+    return [_finding(hit, facts) for hit in scan.ranked()]
+
+
+class _Hit(NamedTuple):
+    """A signature claimed this line."""
+
+    signature: Signature
+    number: int
+    line: bytes
+    sequel: Sequel | None = None
+
+
+class _Spot(NamedTuple):
+    """This is one line in its block, with the ends of the blocks on either side."""
+
+    block: bytes
+    start: int
+    end: int
+    behind: bytes
+    ahead: bytes
+
+    def before(self) -> bytes:
+        return (self.behind + self.block[max(0, self.start - NEAR) : self.end])[
+            self.start - self.end - NEAR :
+        ]
+
+    def after(self, size: int) -> bytes:
+        return (self.block[self.end : self.end + size] + self.ahead[:size])[:size]
 
 
 class _Scan:
@@ -52,79 +100,123 @@ class _Scan:
     """
 
     def __init__(self) -> None:
-        self._table = load_table()
+        self._signatures = load_table().signatures
+        self._shape = load_shape()
         self._line = 1
-        self._found: dict[Signature, Finding] = {}
+        self._found: dict[Signature, _Hit] = {}
+        self._muted: set[Signature] = set()
+        """These matched a flood of lines in this block, and claimed none."""
+        self._vain = 0
         self._failed = False
-        self._earlier: list[Finding] = []
+        self._earlier: list[_Hit] = []
         """From an earlier step or Bazel call, in case nothing better follows."""
-        prefixes = b"|".join(re.escape(prefix.encode()) for prefix in self._table.chatter)
-        self._chatter = re.compile(rb"\n(?:%s)(?!Build completed)[^\r\n]*" % prefixes)
+        self._chatter = tuple(word.encode() for word in self._shape.chatter)
 
-    def feed(self, block: bytes) -> None:
-        position = counted = vain = 0
-        search = self._search()
+    def feed(self, block: bytes, behind: bytes, ahead: bytes) -> None:
+        position = counted = self._vain = 0
+        self._muted = set()
+        search, swept = self._search(), False
         while position < len(block) and (match := search.search(block, position)):
             start, position = _line_around(block, match.end() - 1, match.start())
             self._line += block.count(b"\n", counted, start)
             counted = start
-            if self._read(block[start:position]):
+            if self._read(_Spot(block, start, position, behind, ahead)):
                 search = self._search()
-            elif (vain := vain + 1) == FLOOD:
-                block = block[:position] + self._chatter.sub(b"\n", block[position:])
+                continue
+            self._vain += 1
+            if self._vain >= FLOOD and not swept:
+                block = block[:position] + self._without_chatter(block[position:], block[start:position])
+                swept = True
         self._line += block.count(b"\n", counted)
 
-    def findings(self) -> list[Finding]:
-        ranked = sorted(self._found.items(), key=lambda found: (found[0].role, found[1].line))
-        causes, errors, symptoms = (
-            [found for each, found in ranked if each.role is role] for role in FindingRole
+    def ranked(self) -> list[_Hit]:
+        hits = sorted(self._found.values(), key=lambda hit: hit.number)
+        causes, errors, headers, symptoms = (
+            [hit for hit in hits if hit.signature.role is role] for role in FindingRole
         )
+        # A header's own words count as the first error, unless a line among them is recognised.
+        for header in headers:
+            reach = header.number + (header.sequel.length if header.sequel else 0)
+            if header.sequel and header.sequel.line and all(hit.number > reach for hit in causes + errors):
+                errors = [_spoken(header, header.sequel)]
         if causes:
             # An error after a known cause is its echo. One before it may be a failure of its own.
-            return causes + [error for error in errors if error.line < causes[0].line]
-        return errors or self._earlier or symptoms
+            return causes + [error for error in errors if error.number < causes[0].number]
+        return errors or self._earlier or sorted(headers + symptoms, key=lambda hit: hit.number)[:1]
 
     def _wanted(self, signature: Signature) -> bool:
         if signature.role is FindingRole.CAUSE:
             return signature not in self._found
-        return not any(found.role <= signature.role for found in self._found)
+        # A header that had nothing to say leaves room for one of another kind.
+        return signature not in self._found and not any(
+            found.role <= signature.role
+            and (hit.sequel is None or hit.sequel.line or signature.role is not FindingRole.HEADER)
+            for found, hit in self._found.items()
+        )
 
     def _search(self) -> Pattern:
-        table = self._table
-        patterns = patterns_of(filter(self._wanted, table.signatures))
+        shape = self._shape
+        patterns = patterns_of(it for it in self._signatures if it not in self._muted and self._wanted(it))
         if self._found or self._earlier:
-            patterns += table.next_step + table.succeeded + table.restarted
-            patterns += () if self._failed else table.failed
+            patterns += shape.next_step + shape.succeeded + shape.restarted
+            patterns += () if self._failed else shape.failed
         return any_of(patterns)
 
-    def _read(self, line: bytes) -> bool:
+    def _read(self, spot: _Spot) -> bool:
         """Whether the line changed anything."""
-        table = self._table
-        if any_of(table.next_step).search(line):
+        shape = self._shape
+        raw = spot.block[spot.start : spot.end]
+        line = unprefixed(raw)
+        if any_of(shape.next_step).search(line):
             return self._start_afresh(keep=True)
-        if any_of(table.succeeded).search(line):
+        if any_of(shape.succeeded).search(line):
             return self._start_afresh(keep=self._failed)
-        if any_of(table.restarted).search(line):
+        if any_of(shape.restarted).search(line):
             self._failed = False
             return self._start_afresh(keep=False)
-        if line.startswith(tuple(prefix.encode() for prefix in table.chatter)):
+        if line.startswith(self._chatter):
             return False
-        if harmless := any_of(table.harmless).search(line):
-            first = any_of(patterns_of(table.signatures)).search(line)
+        if harmless := any_of(shape.harmless).search(line):
+            first = any_of(patterns_of(self._signatures)).search(line)
             if not first or harmless.start() <= first.start():
                 return False
-        gave_up = not self._failed and any_of(table.failed).search(line) is not None
+        gave_up = not self._failed and any_of(shape.failed).search(line) is not None
         self._failed |= gave_up
-        signature = next((each for each in table.signatures if any_of(each.patterns).search(line)), None)
-        if signature is None or not self._wanted(signature):
-            return gave_up
-        self._found[signature] = _finding(signature, line, self._line)
-        return True
+        return self._claim(spot, raw, line) or gave_up
+
+    def _claim(self, spot: _Spot, raw: bytes, line: bytes) -> bool:
+        matching = [each for each in self._signatures if any_of(each.patterns).search(line)]
+        signature = next((each for each in matching if _fits(each, spot)), None)
+        if signature and self._wanted(signature):
+            sequel = read_sequel(signature.reads, spot.after(AHEAD)) if signature.reads else None
+            self._found[signature] = _Hit(signature, self._line, raw, sequel)
+            return True
+        flooding = set(filter(self._wanted, matching)) - self._muted if self._vain >= FLOOD else set()
+        self._muted |= flooding
+        return bool(flooding)
 
     def _start_afresh(self, *, keep: bool) -> bool:
-        self._earlier = self.findings() if keep else []
-        self._found = {}
+        self._earlier = self.ranked() if keep else []
+        self._found, self._muted = {}, set()
         return True
+
+    def _without_chatter(self, text: bytes, sample: bytes) -> bytes:
+        """Looking for a prefix costs time, so that is done only if the `sample` line has one."""
+        prefix = expanded("(?:{prefix}){0,3}").encode() if unprefixed(sample) != sample else b""
+        words = b"|".join(map(re.escape, self._chatter))
+        return re.sub(rb"\n%s(?:%s)(?!Build completed)[^\r\n]*" % (prefix, words), b"\n", text)
+
+
+def _fits(signature: Signature, spot: _Spot) -> bool:
+    if signature.before and not any_of(signature.before).search(spot.before()):
+        return False
+    return not signature.after or any_of(signature.after).search(spot.after(NEAR)) is not None
+
+
+def _spoken(header: _Hit, sequel: Sequel) -> _Hit:
+    """The words after a header, as an error that farm knows no remedy for."""
+    unknown = next(each for each in load_table().signatures if each.kind == "error")
+    return _Hit(unknown, header.number + sequel.offset, sequel.line, sequel)
 
 
 def _line_around(block: bytes, inside: int, match_start: int) -> tuple[int, int]:
@@ -137,13 +229,18 @@ def _line_around(block: bytes, inside: int, match_start: int) -> tuple[int, int]
     return start, max(end, inside + 1)
 
 
-def _finding(signature: Signature, line: bytes, number: int) -> Finding:
-    matches = (any_of((pattern,), capture=True).search(line) for pattern in signature.patterns)
-    match = next(filter(None, matches))
-    groups = {os.fsdecode(name): _readable(value) for name, value in match.groupdict().items()}
-    shown = line if match.start() < MAX_TEXT * 0.8 else b"... " + line[match.start() - 80 :]
-    cause, fix = signature.cause.format_map(groups), signature.fix.format_map(groups)
-    return Finding(signature.kind, cause, fix, number, _readable(shown))
+def _finding(hit: _Hit, facts: Collection[str] | None) -> Finding:
+    signature, shown = hit.signature, hit.line
+    if hit.sequel and not signature.reads:
+        groups = {"message": _readable(hit.sequel.message)}
+    else:
+        line = unprefixed(hit.line)
+        matches = (any_of((pattern,), capture=True).search(line) for pattern in signature.patterns)
+        match = next(filter(None, matches))
+        groups = {os.fsdecode(name): _readable(value) for name, value in match.groupdict().items()}
+        shown = shown if match.start() < MAX_TEXT * 0.8 else b"... " + line[match.start() - 80 :]
+    cause, fix = signature.cause.format_map(groups), advise(signature, groups, facts)
+    return Finding(signature.kind, cause, fix, hit.number, _readable(shown))
 
 
 def _readable(raw: bytes | None) -> str:

@@ -1,65 +1,123 @@
-"""The table of failures, read from `signatures.toml`."""
+"""The table of failures, read from the files in `known/`. The README there gives their form."""
 
 import functools
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 from importlib import resources
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import re2
 
 Pattern: TypeAlias = "re2._Regexp[bytes]"
 
-_START = r"(?:^|[\s\]])"
+TOPICS = ("machine", "downloads", "cuda", "compilers", "linkers", "python", "programs", "bazel", "general")
+"""The first signature that matches a line claims it, so the specific come before the general."""
 
 
 class FindingRole(IntEnum):
-    """A line shows a root cause, an error or only a symptom, and findings are listed in that order."""
+    """A line shows a root cause, an error, the header of a message, or only a symptom, best first."""
 
     CAUSE = 0
     ERROR = 1
-    SYMPTOM = 2
+    HEADER = 2
+    SYMPTOM = 3
 
 
 @dataclass(frozen=True, kw_only=True)
+class Remedy:
+    """A remedy is one piece of advice, with the facts about a cell that rule it out or call for it."""
+
+    say: str
+    unless: tuple[str, ...] = ()
+    only: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Signature:
-    """A signature knows one kind of failure by its patterns, and has its cause and fix."""
+    """A signature knows one kind of failure by its patterns, and has its cause and its remedies."""
 
     kind: str
     role: FindingRole
     patterns: tuple[str, ...]
     cause: str
-    fix: str
+    fix: tuple[Remedy, ...]
+    before: tuple[str, ...] = ()
+    """One of these must match just before the line, or on it."""
+    after: tuple[str, ...] = ()
+    """One of these must match soon after the line."""
+    reads: str = ""
+    """For a header, what follows it: a `message` or an action's `output`."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class SignatureTable:
-    """The table holds every signature, and the patterns of a log's noise and turning points."""
+class LogShape:
+    """These are the patterns of a log's noise and turning points. `known/shape.toml` explains each."""
 
-    signatures: tuple[Signature, ...]
     chatter: tuple[str, ...]
     harmless: tuple[str, ...]
     next_step: tuple[str, ...]
     succeeded: tuple[str, ...]
     restarted: tuple[str, ...]
     failed: tuple[str, ...]
+    filler: tuple[str, ...]
+    resumed: tuple[str, ...]
+    complaint: tuple[str, ...]
+    macros: Mapping[str, str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lookup:
+    """A lookup turns a captured group, such as a header, into what advice names, such as a part of CUDA."""
+
+    of: str
+    values: Mapping[str, str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SignatureTable:
+    """The table holds every signature, and the lookups that their advice uses."""
+
+    signatures: tuple[Signature, ...]
+    lookups: Mapping[str, Lookup]
 
 
 @functools.cache
 def load_table() -> SignatureTable:
-    data = tomllib.loads(resources.files(__package__).joinpath("signatures.toml").read_text("utf-8"))
-    signatures = tuple(
-        Signature(
-            **{**entry, "role": FindingRole[entry["role"].upper()], "patterns": tuple(entry["patterns"])}
-        )
-        for entry in data.pop("signature")
+    topics = [_read(topic) for topic in TOPICS]
+    return SignatureTable(
+        signatures=tuple(_signature(entry) for topic in topics for entry in topic["signature"]),
+        lookups={name: Lookup(**it) for topic in topics for name, it in topic.get("lookup", {}).items()},
     )
-    return SignatureTable(signatures=signatures, **{name: tuple(patterns) for name, patterns in data.items()})
 
 
-@functools.lru_cache(maxsize=256)
+@functools.cache
+def load_shape() -> LogShape:
+    return LogShape(**_frozen(_read("shape")))
+
+
+def _read(name: str) -> dict[str, Any]:
+    return tomllib.loads(resources.files(__package__).joinpath(f"known/{name}.toml").read_text("utf-8"))
+
+
+def _frozen(entry: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: tuple(value) if isinstance(value, list) else value for key, value in entry.items()}
+
+
+def _signature(entry: Mapping[str, Any]) -> Signature:
+    listed = entry["fix"] if isinstance(entry["fix"], list) else [entry["fix"]]
+    fix = tuple(Remedy(say=it) if isinstance(it, str) else Remedy(**_frozen(it)) for it in listed)
+    return Signature(**_frozen({**entry, "role": FindingRole[entry["role"].upper()], "fix": fix}))
+
+
+def expanded(pattern: str) -> str:
+    for name, text in load_shape().macros.items():
+        pattern = pattern.replace(f"{{{name}}}", text)
+    return pattern
+
+
+@functools.lru_cache(maxsize=512)
 def any_of(patterns: tuple[str, ...], *, capture: bool = False) -> Pattern:
     """One automaton for all of `patterns`, so that a search costs the same however many there are."""
     options = re2.Options()
@@ -68,7 +126,7 @@ def any_of(patterns: tuple[str, ...], *, capture: bool = False) -> Pattern:
     options.never_nl = True
     options.never_capture = not capture
     options.max_mem = 64 << 20
-    joined = "|".join(f"(?:{pattern})" for pattern in patterns).replace("{start}", _START)
+    joined = expanded("|".join(f"(?:{pattern})" for pattern in patterns))
     return re2.compile(f"(?m){joined}".encode(), options)
 
 

@@ -9,7 +9,8 @@ from farm.history.records import Blame, Failure
 from farm.run.job import PreparedJob
 from farm.run.scheduler.messages import Ending, Outcome
 
-FLEET_FINDINGS = ("out-of-memory", "disk-full", "lost-blob", "cache-unreachable")
+TOO_MANY_JOBS = ("out-of-memory", "process-limit")
+FLEET_FINDINGS = (*TOO_MANY_JOBS, "disk-full", "lost-blob", "cache-unreachable")
 FLEET_STATUSES = {
     8: "Bazel was interrupted",
     33: "Bazel ran out of memory",
@@ -35,14 +36,15 @@ def judge(result: JobResult, log: Path, job: PreparedJob) -> Outcome:
     kind, failure = _failure(result, log, job)
     if failure.blame is Blame.CODE:
         return Outcome(Ending.FAILED, failure)
-    return Outcome(Ending.OUT_OF_MEMORY if kind == "out-of-memory" else Ending.NODE_FAILED, failure)
+    return Outcome(Ending.OUT_OF_MEMORY if kind in TOO_MANY_JOBS else Ending.NODE_FAILED, failure)
 
 
-def diagnosed(log: Path, otherwise: str) -> tuple[str, Failure]:
-    """The kind of the log's root cause, and the failure that it makes."""
+def diagnosed(log: Path, otherwise: str, job: PreparedJob | None = None) -> tuple[str, Failure]:
+    """The kind of the log's root cause, and the failure that it makes. With `job`, the fix fits its cell."""
+    from farm.diagnose.cell_facts import cell_facts
     from farm.diagnose.log import diagnose
 
-    for found in diagnose(log)[:1]:
+    for found in diagnose(log, facts=cell_facts(job.cell, job.build) if job else None)[:1]:
         blame = Blame.FLEET if found.kind in FLEET_FINDINGS else Blame.CODE
         return found.kind, Failure(
             blame=blame, cause=found.cause, fix=found.fix, line=found.line, text=found.text
@@ -66,7 +68,7 @@ def _failure(result: JobResult, log: Path, job: PreparedJob) -> tuple[str, Failu
             )
             return "", Failure(blame=Blame.CODE, cause=f"no artifact matches {result.pattern}", fix=fix)
     status = result.status
-    kind, failure = diagnosed(log, f"this step ended with status {status}: {result.step}")
+    kind, failure = diagnosed(log, f"this step ended with status {status}: {result.step}", job)
     if failure.blame is Blame.FLEET:
         return kind, failure
     if status in KILLED:

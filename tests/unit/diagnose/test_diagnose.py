@@ -1,7 +1,6 @@
 import gzip
 import io
 import json
-import string
 from pathlib import Path
 
 import pytest
@@ -9,6 +8,7 @@ from click.testing import CliRunner
 
 from farm.cli.diagnose import command
 from farm.diagnose import blocks
+from farm.diagnose.advice import fields_of
 from farm.diagnose.log import MAX_TEXT, diagnose, diagnose_stream
 from farm.diagnose.signatures import load_table
 from farm.errors import BadInput
@@ -59,7 +59,12 @@ def test_a_timestamp_on_every_line_changes_no_kind(log):
 
 @pytest.mark.parametrize("signature", load_table().signatures, ids=lambda signature: signature.kind)
 def test_every_pattern_captures_what_its_advice_names(signature):
-    fields = {field for _, field, _, _ in string.Formatter().parse(signature.cause + signature.fix) if field}
+    lookups = load_table().lookups
+    texts = [text for remedy in signature.fix for text in (remedy.say, *remedy.unless, *remedy.only)]
+    advised = {lookups[name].of if name in lookups else name for name in fields_of("".join(texts))}
+    fields = fields_of(signature.cause) | advised
+    for remedy in signature.fix:
+        assert fields_of("".join(remedy.unless + remedy.only)) & lookups.keys() <= fields_of(remedy.say)
     assert all(f"(?P<{field}>" in pattern for field in fields for pattern in signature.patterns)
 
 

@@ -4,6 +4,7 @@ import io
 import itertools
 import os
 import re
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +22,7 @@ from farm.diagnose.signatures import (
     load_shape,
     load_table,
     patterns_of,
+    signatures_matching,
 )
 from farm.redaction import redact
 
@@ -104,29 +106,25 @@ class _Scan:
         self._shape = load_shape()
         self._line = 1
         self._found: dict[Signature, _Hit] = {}
-        self._muted: set[Signature] = set()
-        """These matched a flood of lines in this block, and claimed none."""
-        self._vain = 0
+        self._misses: Counter[Signature] = Counter()
+        """How many lines of this block each cause matched and did not claim."""
         self._failed = False
         self._earlier: list[_Hit] = []
         """From an earlier step or Bazel call, in case nothing better follows."""
         self._chatter = tuple(word.encode() for word in self._shape.chatter)
 
     def feed(self, block: bytes, behind: bytes, ahead: bytes) -> None:
-        position = counted = self._vain = 0
-        self._muted = set()
-        search, swept = self._search(), False
+        position = counted = vain = 0
+        self._misses.clear()
+        search = self._search()
         while position < len(block) and (match := search.search(block, position)):
             start, position = _line_around(block, match.end() - 1, match.start())
             self._line += block.count(b"\n", counted, start)
             counted = start
             if self._read(_Spot(block, start, position, behind, ahead)):
                 search = self._search()
-                continue
-            self._vain += 1
-            if self._vain >= FLOOD and not swept:
+            elif (vain := vain + 1) == FLOOD:
                 block = block[:position] + self._without_chatter(block[position:], block[start:position])
-                swept = True
         self._line += block.count(b"\n", counted)
 
     def ranked(self) -> list[_Hit]:
@@ -156,7 +154,7 @@ class _Scan:
 
     def _search(self) -> Pattern:
         shape = self._shape
-        patterns = patterns_of(it for it in self._signatures if it not in self._muted and self._wanted(it))
+        patterns = patterns_of(it for it in self._signatures if self._misses[it] < FLOOD and self._wanted(it))
         if self._found or self._earlier:
             patterns += shape.next_step + shape.succeeded + shape.restarted
             patterns += () if self._failed else shape.failed
@@ -185,19 +183,20 @@ class _Scan:
         return self._claim(spot, raw, line) or gave_up
 
     def _claim(self, spot: _Spot, raw: bytes, line: bytes) -> bool:
-        matching = [each for each in self._signatures if any_of(each.patterns).search(line)]
+        matching = signatures_matching(line)
         signature = next((each for each in matching if _fits(each, spot)), None)
         if signature and self._wanted(signature):
             sequel = read_sequel(signature.reads, spot.after(AHEAD)) if signature.reads else None
             self._found[signature] = _Hit(signature, self._line, raw, sequel)
             return True
-        flooding = set(filter(self._wanted, matching)) - self._muted if self._vain >= FLOOD else set()
-        self._muted |= flooding
-        return bool(flooding)
+        missed = [each for each in matching if each.role is FindingRole.CAUSE and self._wanted(each)]
+        self._misses.update(missed)
+        return any(self._misses[each] == FLOOD for each in missed)
 
     def _start_afresh(self, *, keep: bool) -> bool:
         self._earlier = self.ranked() if keep else []
-        self._found, self._muted = {}, set()
+        self._found = {}
+        self._misses.clear()
         return True
 
     def _without_chatter(self, text: bytes, sample: bytes) -> bytes:

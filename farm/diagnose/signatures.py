@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 from importlib import resources
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import re2
 
@@ -120,14 +120,37 @@ def expanded(pattern: str) -> str:
 @functools.lru_cache(maxsize=512)
 def any_of(patterns: tuple[str, ...], *, capture: bool = False) -> Pattern:
     """One automaton for all of `patterns`, so that a search costs the same however many there are."""
+    return re2.compile(_joined(patterns), _options(capture=capture))
+
+
+def signatures_matching(line: bytes) -> list[Signature]:
+    """In the order of the table."""
+    signatures = load_table().signatures
+    numbers = cast("list[int] | None", _every_signature().Match(line))  # The stubs have the wrong type.
+    return [signatures[number] for number in sorted(numbers or ())]
+
+
+@functools.cache
+def _every_signature() -> "re2.Set":
+    every = re2.Set.SearchSet(_options(capture=False))
+    for signature in load_table().signatures:
+        every.Add(_joined(signature.patterns))
+    every.Compile()
+    return every
+
+
+def _joined(patterns: tuple[str, ...]) -> bytes:
+    return ("(?m)" + expanded("|".join(f"(?:{pattern})" for pattern in patterns))).encode()
+
+
+def _options(*, capture: bool) -> re2.Options:
     options = re2.Options()
     # Every byte is a character, so broken UTF-8 hides nothing.
     options.encoding = re2.Options.Encoding.LATIN1  # type: ignore[attr-defined]
     options.never_nl = True
     options.never_capture = not capture
     options.max_mem = 64 << 20
-    joined = expanded("|".join(f"(?:{pattern})" for pattern in patterns))
-    return re2.compile(f"(?m){joined}".encode(), options)
+    return options
 
 
 def patterns_of(signatures: Iterable[Signature]) -> tuple[str, ...]:

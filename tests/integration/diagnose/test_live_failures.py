@@ -49,3 +49,13 @@ def test_a_dead_archive_is_found_among_bazels_colours_and_progress_bars(tmp_path
     kind, line = first_finding([*bazel, *build], tmp_path)
     assert kind == "dead-archive"
     assert b"llvm.tar.gz" in line
+
+
+def test_a_starlark_message_on_a_line_of_its_own_is_the_cause(tmp_path):
+    (tmp_path / "WORKSPACE").touch()
+    (tmp_path / "BUILD").write_text('fail("\\nPick one platform.")\n')
+    bazel = [*bazel_command(), "--batch", "--ignore_all_rc_files", f"--output_base={tmp_path}/base"]
+    assert first_finding([*bazel, "build", "//:a", "--noenable_bzlmod"], tmp_path) == (
+        "error",
+        b"Pick one platform.",
+    )

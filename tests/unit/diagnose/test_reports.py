@@ -110,6 +110,68 @@ def test_a_flood_of_one_line_is_not_read_line_by_line(monkeypatch, line):
     assert len(read) < 100
 
 
+def test_many_silent_failures_do_not_hide_the_error_after_them():
+    assert first(ACTION * 100 + "ERROR: the real one\n").cause == "the real one"
+
+
+@pytest.mark.parametrize(
+    ("text", "kind", "words"),
+    [
+        ("/bin/sh: 1: ar: Argument list too long", "command-too-long", "compiler_param_file"),
+        ("ERROR: Cannot use hash function BLAKE3 with remote cache.", "cache-digest", "digest_function"),
+        ("W: GPG error: InRelease: NO_PUBKEY A4B469963BF863CC", "apt-key", "cuda-keyring"),
+        (
+            "Error downloading [https://a.test/b.zip] to /b: Unknown host: a.test",
+            "dead-archive",
+            "https_proxy",
+        ),
+        ('Prefix "b-1" was given, but not found in the archive.', "archive-layout", "strip_prefix"),
+        ("Error in patch: Error applying patch /src/a.patch: CONTENT", "patch-failed", "/src/a.patch"),
+        ('The supported NCCL versions are ["12.5.1"].', "hermetic-cuda-version", "three numbers"),
+        (NEEDED.replace("libz", "libcuda") + "undefined reference to `cuInit'", "no-driver", "stubs"),
+        ("ImportError: libcuda.so.1: cannot open shared object file", "no-driver", "LD_LIBRARY_PATH"),
+        ("ld.lld: error: unable to find library -lcuda", "no-driver", "lib64/stubs"),
+        ("ImportError: libcublas.so.12: cannot open shared object file", "library-missing", "[cublas]"),
+        ("ERROR: no such target '@local_cuda//:cuda/bin/nvcc'", "no-cuda", "toolchain.cuda"),
+        ("clang: error: cannot find libdevice for sm_89; provide", "no-cuda", "LOCAL_CUDA_PATH"),
+        (
+            "nvcc fatal   : Unsupported gpu architecture 'compute_35'",
+            "unsupported-cap",
+            "CUDA 11.8 is the last",
+        ),
+        ("ptxas fatal : Unsupported .version 8.3; current version is '7.8'", "ptx-too-new", "PTX 8.3"),
+        (
+            "mathcalls.h(79): error: exception specification is incompatible with that of previous "
+            'function "sinpi"',
+            "glibc-too-new",
+            "2.41",
+        ),
+        ("Error in fail: Cannot find clang, either correct your path", "no-compiler", "clang: 18"),
+        ("gcc: error: unrecognized command-line option '--cuda-path=x'", "wrong-compiler", "clang: 18"),
+        ("a.c:1:2: error: odd [-Werror,-Wgnu-offsetof-extensions]", "warning-as-error", "-Wno-gnu-offsetof"),
+        ("clang: error: invalid linker name in argument '-fuse-ld=lld'", "no-linker", "install lld"),
+        ("/usr/bin/ld: unrecognized option '--start-lib'", "wrong-linker", "-fuse-ld=lld"),
+        ("a.o: undefined reference to `std::filesystem::status(path)'", "undefined-reference", "stdc++fs"),
+        ("tool: libc.so.6: version `GLIBC_2.34' not found", "runtime-too-old", "newer system"),
+        ("Error in fail: The current user is root, please run as non-root", "python-as-root", "`user`"),
+        ("ERROR: No matching distribution found for numpy==1.19", "python-package", "numpy==1.19"),
+        ("Configuration Error: Invalid python library path: /x", "python-not-configured", "site_packages"),
+        ("Incorrect version of Bazel installed.", "wrong-bazel", "toolchain.bazel"),
+        (
+            "Error in label_list: at index 0 of providers, got element of type NoneType, want Provider",
+            "bazel-too-new",
+            "Bazel 9",
+        ),
+        ("ERROR: MODULE.bazel.lock is no longer up-to-date because", "lockfile-stale", "bazel mod deps"),
+        ("ERROR: in rule //:a: target '//b:c' is not visible from", "not-visible", "//b:c"),
+    ],
+)
+def test_a_message_that_explains_itself_gets_its_fix(text, kind, words):
+    finding = first(text)
+    assert (finding.kind, finding.line) == (kind, 1)
+    assert words in f"{finding.cause} {finding.fix}"
+
+
 @pytest.fixture
 def fix(tmp_path):
     def fix(text, matrix):

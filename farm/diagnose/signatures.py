@@ -68,7 +68,7 @@ class LogShape:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Lookup:
+class AdviceLookup:
     """A lookup turns a captured group, such as a header, into what advice names, such as a part of CUDA."""
 
     of: str
@@ -80,7 +80,7 @@ class SignatureTable:
     """The table holds every signature, and the lookups that their advice uses."""
 
     signatures: tuple[Signature, ...]
-    lookups: Mapping[str, Lookup]
+    lookups: Mapping[str, AdviceLookup]
 
 
 @functools.cache
@@ -88,7 +88,9 @@ def load_table() -> SignatureTable:
     topics = [_read(topic) for topic in TOPICS]
     return SignatureTable(
         signatures=tuple(_signature(entry) for topic in topics for entry in topic["signature"]),
-        lookups={name: Lookup(**it) for topic in topics for name, it in topic.get("lookup", {}).items()},
+        lookups={
+            name: AdviceLookup(**it) for topic in topics for name, it in topic.get("lookup", {}).items()
+        },
     )
 
 

@@ -7,16 +7,20 @@ from pathlib import Path
 
 import click
 
-from farm.history.journal import Journal
+from farm.cli.options import history_option
+from farm.history.choice import meant_cell, meant_run
 from farm.history.records import RunRecord, Status
-from farm.home import farm_home
+from farm.history.team import TeamHistory
 
 
 @click.command()
 @click.argument("names", metavar="[RUN] [CELL]", nargs=-1)
 @click.option("--follow", "-f", is_flag=True, help="Keep printing until the cell or the run ends.")
-def command(names: tuple[str, ...], follow: bool) -> None:
+@history_option
+def command(history: TeamHistory, names: tuple[str, ...], follow: bool) -> None:
     """Print a cell's log, or those of all a run's cells with each line prefixed by its cell.
+
+    The run is by default the latest from this folder.
 
     \b
     Examples:
@@ -25,46 +29,47 @@ def command(names: tuple[str, ...], follow: bool) -> None:
     """
     if len(names) > 2:
         raise click.UsageError("Name at most one run and one cell.")
-    journal = Journal(farm_home())
-    run, cells = _select(journal, names)
-    tails = [
-        _Tail(journal.cell_folder(run.id, cell) / "build.log", f"{cell}: " if len(cells) > 1 else "")
-        for cell in cells
-    ]
+    run, cells = _select(history, names)
+    tails = {cell: _Tail(f"{cell}: " if len(cells) > 1 else "") for cell in cells}
     while True:
-        unfinished = (
-            cell for cell in journal.run(run.id).cells if cell.id in cells and not cell.status.final
-        )
-        going_on = follow and any(unfinished) and journal.has_controller(run.id)
-        for tail in tails:
-            tail.print_new(whole_lines=going_on)
+        # Asked before the run is read, so that a controller's last words are never missed.
+        controlled = history.has_controller(run.id)
+        run = history.run(run.id)
+        unfinished = (cell for cell in run.cells if cell.id in tails and not cell.status.final)
+        going_on = follow and any(unfinished) and controlled
+        logs = {cell: history.log_file(run.id, cell) for cell in cells}
+        for cell, log in logs.items():
+            tails[cell].print_new(log, whole_lines=going_on)
         if not going_on:
             break
         time.sleep(0.3)
-    if run.visited_nodes and run.status.final and not (journal.run_folder(run.id) / "cells").exists():
+    is_own = history.is_own(run.id)
+    kept = (history.run_folder(run.id) / "cells").exists() if is_own else any(map(Path.exists, logs.values()))
+    if run.visited_nodes and run.status.final and not kept:
         click.echo(f"No logs are kept for run {run.id}.", err=True)
-    if journal.run(run.id).status is Status.RUNNING and not journal.has_controller(run.id):
-        click.echo("The run has no controller. `farm resume` fetches the rest of the log.", err=True)
+    if run.status is Status.RUNNING and not controlled:
+        where = "" if is_own else f" on {history.origin(run.id).host}"
+        click.echo(f"The run has no controller. `farm resume`{where} fetches the rest of the log.", err=True)
 
 
-def _select(journal: Journal, names: tuple[str, ...]) -> tuple[RunRecord, list[str]]:
-    if not names or (len(names) == 1 and journal.has_run(names[0])):
-        run = journal.run(*names)
+def _select(history: TeamHistory, names: tuple[str, ...]) -> tuple[RunRecord, list[str]]:
+    if not names or (len(names) == 1 and history.has_run(names[0])):
+        run = meant_run(history, names[0] if names else None)
         return run, [cell.id for cell in run.cells]
-    run, cell = journal.find_cell(names[-1], *names[:-1])
+    run, cell = meant_cell(history, names[-1], names[0] if len(names) == 2 else None)
     return run, [cell.id]
 
 
 class _Tail:
     """A tail prints what a log has gained since it last looked."""
 
-    def __init__(self, path: Path, prefix: str) -> None:
-        self._path, self._prefix = path, prefix.encode()
+    def __init__(self, prefix: str) -> None:
+        self._prefix = prefix.encode()
         self._inode = self._offset = 0
 
-    def print_new(self, *, whole_lines: bool) -> None:
+    def print_new(self, path: Path, *, whole_lines: bool) -> None:
         try:
-            file = self._path.open("rb")
+            file = path.open("rb")
         except FileNotFoundError:
             return
         with file:

@@ -25,6 +25,7 @@ COMMANDS = {
     "why": "Explain why two builds did not share work.",
     "diagnose": "Explain a failed build's log.",
     "report": "Write a run's HTML, JUnit or Markdown report.",
+    "serve": "Serve web pages of the team's runs.",
     "nodes": "Show the fleet.",
     "provision": "Install toolchains on nodes.",
     "doctor": "Find what would break a build.",

@@ -1,5 +1,6 @@
 """Options that several commands take."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from pathlib import Path
@@ -7,10 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from farm.errors import FarmError
+from farm.errors import BadInput, FarmError
 
 if TYPE_CHECKING:
     from farm.config.fleet import Fleet
+    from farm.history.journal import Journal
+    from farm.history.team import TeamHistory
 
 config_option = click.option(
     "--config", metavar="FILE", help="The fleet file. Default: $FARM_CONFIG, else ./farm.yaml."
@@ -30,6 +33,48 @@ def fleet_option(command: Callable[..., Any]) -> Callable[..., Any]:
         return command(fleet=_load_fleet(click.get_current_context(), config), **arguments)
 
     return with_fleet
+
+
+def history_option(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds `--config`, and passes the command the `history`: this FARM_HOME's, and the one that it names."""
+
+    @config_option
+    @functools.wraps(command)
+    def with_history(config: str | None, **arguments: Any) -> Any:
+        with contextlib.closing(open_history(config)) as history:
+            return command(history=history, **arguments)
+
+    return with_history
+
+
+def open_history(config: str | None) -> "TeamHistory":
+    """A fleet file that is only lying there, and is half edited, does not keep anyone from their own runs."""
+    from farm.config.fleet_file import load_history
+    from farm.history.team import TeamHistory
+    from farm.home import farm_home
+
+    warn = functools.partial(click.echo, err=True)
+    chosen = config or click.get_current_context().find_root().params.get("config")
+    try:
+        spec = load_history(Path(chosen) if chosen else None)
+    except BadInput as error:
+        if chosen:
+            raise
+        warn(f"warning: only this FARM_HOME's runs are shown: {error}")
+        spec = None
+    return TeamHistory(farm_home(), spec, warn)
+
+
+def check_own_run(journal: "Journal", run_id: str | None, config: str | None, doing: str) -> None:
+    """Says where another controller's run can be resumed, cancelled or entered."""
+    if run_id and not journal.has_run(run_id):
+        with contextlib.closing(open_history(config)) as history:
+            history.run(run_id)
+            origin = history.origin(run_id)
+        raise BadInput(
+            f"run {run_id} was begun by {origin.user} on {origin.host}, with another FARM_HOME",
+            remedy=f"{doing} there.",
+        )
 
 
 def fleet_of_run(config: str | None, recorded: Path | None) -> "Fleet":

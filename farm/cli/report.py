@@ -1,17 +1,16 @@
 """`farm report`."""
 
-import contextlib
 import sys
 from pathlib import Path
 
 import click
 
+from farm.cli.options import history_option
 from farm.errors import BadInput
-from farm.history.journal import Journal
-from farm.home import farm_home
+from farm.history.choice import meant_run
+from farm.history.team import TeamHistory
 from farm.report import html, junit, markdown
-from farm.report.facts import gather
-from farm.why.compare import obstacles
+from farm.report.facts import find_run_obstacles, gather
 
 FORMAT_OF_SUFFIX = {".html": "html", ".xml": "junit", ".md": "markdown"}
 DEFAULT_FILE = Path("farm-report.html")
@@ -32,8 +31,9 @@ DEFAULT_FILE = Path("farm-report.html")
     type=click.Path(dir_okay=False, allow_dash=True, path_type=Path),
     help=f"Default: stdout, or {DEFAULT_FILE} for HTML on a terminal.",
 )
-def command(run_id: str | None, format_name: str | None, output: Path | None) -> None:
-    """Write the report of a run (default: the latest), finished or not.
+@history_option
+def command(history: TeamHistory, run_id: str | None, format_name: str | None, output: Path | None) -> None:
+    """Write the report of a run (default: the latest from this folder), finished or not.
 
     \b
     Examples:
@@ -44,7 +44,7 @@ def command(run_id: str | None, format_name: str | None, output: Path | None) ->
     format_name = format_name or FORMAT_OF_SUFFIX.get(output.suffix.lower() if output else "", "html")
     if not output and format_name == "html" and sys.stdout.isatty():
         output = DEFAULT_FILE
-    report = _render(run_id, format_name).encode()
+    report = _render(history, run_id, format_name).encode()
     if not output or str(output) == "-":
         click.echo(report, nl=False)
         return
@@ -57,9 +57,8 @@ def command(run_id: str | None, format_name: str | None, output: Path | None) ->
     click.echo(f"Wrote {output}", err=True)
 
 
-def _render(run_id: str | None, format_name: str) -> str:
-    with contextlib.closing(Journal(farm_home())) as journal:
-        run = journal.run(run_id)
-        # Obstacles cost a pass over every execution log, and only the page shows them.
-        facts = gather(journal, run, obstacles(journal, run) if format_name == "html" else {})
+def _render(history: TeamHistory, run_id: str | None, format_name: str) -> str:
+    run = meant_run(history, run_id)
+    # Obstacles cost a pass over every execution log, and only the page shows them.
+    facts = gather(history, run, find_run_obstacles(history, run) if format_name == "html" else {})
     return {"html": html.render, "junit": junit.render, "markdown": markdown.render}[format_name](facts)

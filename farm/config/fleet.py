@@ -117,6 +117,15 @@ class MetricsSpec:
 
 
 @dataclass(frozen=True, kw_only=True)
+class HistorySpec:
+    """Every controller that names this place in S3 sees the same runs."""
+
+    s3: str
+    artifacts: bool = True
+    """Whether a run's artifacts are kept there too."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Fleet:
     """A fleet is the nodes that build and the services that they share, as `farm.yaml` gives them."""
 
@@ -128,5 +137,6 @@ class Fleet:
     remote_execution: RemoteExecution | None = None
     mirrors: Mirrors = field(default_factory=Mirrors)
     metrics: MetricsSpec = MetricsSpec()
+    history: HistorySpec | None = None
     toolchains: tuple[ToolchainSpec, ...] = ()
     """What `farm provision` installs when it is given no matrix."""

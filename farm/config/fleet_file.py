@@ -9,6 +9,7 @@ from typing import Any
 from farm.config.fleet import (
     CacheSpec,
     Fleet,
+    HistorySpec,
     MetricsSpec,
     Mirrors,
     NodeSpec,
@@ -21,6 +22,7 @@ from farm.config.toolchain_key import TOOLS, ToolEntry, read_programs, read_want
 from farm.config.tools import ToolchainSpec
 from farm.documents.reader import read_yaml
 from farm.documents.scalars import (
+    BOOLEAN,
     COUNT,
     LABELS,
     PATH,
@@ -31,19 +33,31 @@ from farm.documents.scalars import (
     parse_s3_url,
 )
 from farm.documents.shapes import TEXT, list_of, record, table_of
-from farm.documents.tree import Text
+from farm.documents.tree import Table, Text, is_blank
 from farm.units import parse_size
 
 
 def load_fleet(path: Path | None) -> Fleet:
     """The fleet in `path`, else in $FARM_CONFIG, else in ./farm.yaml, else this machine."""
+    if (path := _find_fleet_file(path)) is None:
+        return Fleet()
+    return replace(FLEET.read(read_yaml(path), path.name), file=path.absolute())
+
+
+def load_history(path: Path | None) -> HistorySpec | None:
+    """Only that key of the fleet file, so that looking at runs needs none of the file's secrets."""
+    path = _find_fleet_file(path)
+    keys = read_yaml(path) if path else None
+    found = [value for key, value in keys.items() if key == "history"] if isinstance(keys, Table) else []
+    return _HISTORY.read(found[0], "history") if found and not is_blank(found[0]) else None
+
+
+def _find_fleet_file(path: Path | None) -> Path | None:
     if path is None and (chosen := os.environ.get("FARM_CONFIG")):
         path = Path(chosen).expanduser()
     if path is None:
         path = next((file for file in map(Path, ("farm.yaml", "farm.yml")) if os.path.lexists(file)), None)
-    if path is None:
-        return Fleet()
-    return replace(FLEET.read(read_yaml(path), path.name), file=path.absolute())
+    return path
 
 
 def _fleet(
@@ -175,6 +189,15 @@ _METRICS = record(
         "textfile": PATH.about("A file for node_exporter's textfile collector."),
     },
 )
+_HISTORY = record(
+    HistorySpec,
+    {
+        "s3": TEXT.then(parse_s3_url).about("s3://BUCKET/PREFIX"),
+        "artifacts": BOOLEAN.about("Keep the runs' artifacts there too. Default: true."),
+    },
+    required=["s3"],
+    short="s3",
+)
 _TOOLCHAIN = record(
     _needs,
     {
@@ -194,6 +217,7 @@ FLEET = record(
         "remote_execution": _REMOTE_EXECUTION.about("A Remote Execution service that runs the actions."),
         "mirrors": _MIRRORS.about("Where downloads come from."),
         "metrics": _METRICS.about("Where metrics go after each run."),
+        "history": _HISTORY.about("Where in S3 every controller keeps its runs, and sees the others'."),
         "toolchain": list_of(_TOOLCHAIN).about("What `farm provision` installs when given no matrix."),
     },
     misplaced=dict.fromkeys(

@@ -9,7 +9,7 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
 
@@ -17,6 +17,7 @@ from pydantic import TypeAdapter
 
 from farm.documents.suggest import suggest
 from farm.errors import BadInput, FleetError
+from farm.history.origin import Origin, RunFilter
 from farm.history.records import CellRecord, RunRecord
 from farm.system.files import is_locked
 
@@ -29,7 +30,27 @@ CREATE TABLE IF NOT EXISTS cells (run TEXT, id TEXT, record TEXT, UNIQUE (run, i
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
+# A release that does not know these can still use the file, so the format stays the same.
+ADDITIONS = """
+BEGIN IMMEDIATE;
+CREATE INDEX IF NOT EXISTS runs_by_time ON runs (started, id);
+CREATE INDEX IF NOT EXISTS runs_by_matrix ON runs (matrix, started, id);
+CREATE INDEX IF NOT EXISTS runs_by_status ON runs (json_extract(record, '$.status'), started, id);
+CREATE TABLE IF NOT EXISTS origins (run TEXT PRIMARY KEY, folder TEXT, started REAL, record TEXT);
+CREATE INDEX IF NOT EXISTS origins_by_folder ON origins (folder, started, run);
+CREATE TABLE IF NOT EXISTS unshared (run TEXT PRIMARY KEY, url TEXT);
+COMMIT;
+"""
+PAGE = 64
 
+_CONDITIONS = {
+    "matrix": "matrix = ?",
+    "status": "json_extract(record, '$.status') = ?",
+    "user": "EXISTS (SELECT 1 FROM origins WHERE run = id AND json_extract(origins.record, '$.user') = ?)",
+    "commit": """EXISTS (SELECT 1 FROM cells WHERE run = runs.id
+                         AND instr(json_extract(cells.record, '$.commit'), ?) = 1)""",
+}
+_ORIGIN = TypeAdapter(Origin)
 _RUN = TypeAdapter(RunRecord)
 _CELL = TypeAdapter(CellRecord)
 
@@ -48,6 +69,8 @@ class Journal:
             if version == 0:
                 self._db.executescript("PRAGMA journal_mode = WAL;" + SCHEMA)
             self._db.execute("PRAGMA synchronous = NORMAL")
+            if version <= FORMAT and not self._query("SELECT 1 FROM sqlite_master WHERE name = 'unshared'"):
+                self._db.executescript(ADDITIONS)
         except sqlite3.Error as error:
             remedy = "Restore the file, or move it away to start a new history."
             if not os.access(home, os.W_OK):
@@ -71,16 +94,40 @@ class Journal:
         with self._writing():
             self._write_cell(run, cell)
 
+    def save_origin(self, run: RunRecord, origin: Origin) -> None:
+        with self._writing():
+            row = (run.id, origin.folder, run.started, _ORIGIN.dump_json(origin).decode())
+            self._db.execute("REPLACE INTO origins VALUES (?, ?, ?, ?)", row)
+
+    def origin(self, run: str) -> Origin:
+        rows = self._query("SELECT record FROM origins WHERE run = ?", run)
+        return _ORIGIN.validate_json(rows[0][0]) if rows else Origin()
+
+    def note_unshared(self, run: str, url: str) -> None:
+        """Until `note_shared`, the shared history at `url` may lack some of this run."""
+        with self._writing():
+            self._db.execute("REPLACE INTO unshared VALUES (?, ?)", (run, url))
+
+    def note_shared(self, run: str) -> None:
+        with self._writing():
+            self._db.execute("DELETE FROM unshared WHERE run = ?", (run,))
+
+    def is_unshared(self, run: str) -> bool:
+        return bool(self._query("SELECT 1 FROM unshared WHERE run = ?", run))
+
+    def unshared(self, url: str) -> list[str]:
+        query = "SELECT run FROM unshared JOIN runs ON id = run WHERE url = ? ORDER BY started DESC"
+        return [run for (run,) in self._query(query, url)]
+
     def run(self, run: str | None = None) -> RunRecord:
         """The run with this id, or the latest."""
-        rows = self._query(
-            "SELECT record FROM runs WHERE id = coalesce(?, id) ORDER BY started DESC LIMIT 1", run
-        )
+        if run is None:
+            rows = self._query("SELECT record FROM runs ORDER BY started DESC LIMIT 1")
+        else:
+            rows = self._query("SELECT record FROM runs WHERE id = ?", run)
         if not rows:
             cause = f"there is no run {run}" if run else "there are no runs yet"
-            raise BadInput(
-                cause, place=str(self.home), remedy="`farm runs` lists the runs in this FARM_HOME."
-            )
+            raise BadInput(cause, place=str(self.home), remedy="`farm runs` lists the runs.")
         return self._with_cells(rows[0][0])
 
     def has_run(self, run: str) -> bool:
@@ -88,11 +135,21 @@ class Journal:
 
     def runs(self, matrix: str | None = None, *, before: float | None = None) -> Iterator[RunRecord]:
         """Newest first, each read only when it is asked for."""
-        query = (
-            "SELECT record FROM runs WHERE matrix = coalesce(?, matrix) AND started < ? ORDER BY started DESC"
-        )
-        for (head,) in self._query(query, matrix, before or float("inf")):
-            yield self._with_cells(head)
+        return self.search(RunFilter(matrix=matrix or ""), before=before)
+
+    def search(self, wanted: RunFilter, *, before: float | None = None) -> Iterator[RunRecord]:
+        """Newest first."""
+        values = {name: value for name, value in dataclasses.asdict(wanted).items() if value}
+        conditions = "".join(f" AND {_CONDITIONS[name]}" for name in values)
+        query = f"SELECT started, id, record FROM runs WHERE (started, id) < (?, ?){conditions}"
+        return self._in_pages(f"{query} ORDER BY started DESC, id DESC", before, *values.values())
+
+    def runs_from(self, folder: str, *, before: float | None = None) -> Iterator[RunRecord]:
+        """Those that were begun from this folder, newest first."""
+        query = """SELECT origins.started, run, runs.record FROM origins JOIN runs ON id = run
+                   WHERE (origins.started, run) < (?, ?) AND folder = ?
+                   ORDER BY origins.started DESC, run DESC"""
+        return self._in_pages(query, before, folder)
 
     def find_cell(self, cell_id: str, run_id: str | None = None) -> tuple[RunRecord, CellRecord]:
         """The cell that a person named: in the given run, or else in the latest that has it."""
@@ -110,6 +167,17 @@ class Journal:
     def cell_folder(self, run: str, cell: str) -> Path:
         """Holds `build.log`, and each Bazel call's profile (`profile-*`) and execution log (`actions-*`)."""
         return self.run_folder(run) / "cells" / cell
+
+    def log_file(self, run: str, cell: str) -> Path:
+        """The log of the cell's latest attempt, which may not exist."""
+        return self.cell_folder(run, cell) / "build.log"
+
+    def action_times(self, run: RunRecord, wanted: Collection[str]) -> dict[str, float]:
+        """The seconds that other controllers measured for these actions. A journal alone knows of none."""
+        return {}
+
+    def keep_action_times(self, run: RunRecord, times: Mapping[str, float]) -> None:
+        """Keeps them for other controllers, of which a journal alone has none."""
 
     def claim(self, run: str) -> IO[str] | None:
         """Makes this process the run's controller while the file stays open. None if it has one."""
@@ -147,6 +215,12 @@ class Journal:
             "INSERT INTO cells VALUES (?, ?, ?) ON CONFLICT (run, id) DO UPDATE SET record = excluded.record",
             (run, cell.id, _CELL.dump_json(cell).decode()),
         )
+
+    def _in_pages(self, query: str, before: float | None, *parameters: object) -> Iterator[RunRecord]:
+        last = (before or float("inf"), "")
+        while rows := self._query(f"{query} LIMIT {PAGE}", *last, *parameters):
+            yield from (self._with_cells(head) for _, _, head in rows)
+            last = rows[-1][:2]
 
     def _with_cells(self, head: str) -> RunRecord:
         rows = self._query("SELECT record FROM cells WHERE run = ? ORDER BY rowid", json.loads(head)["id"])

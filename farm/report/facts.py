@@ -9,9 +9,11 @@ from functools import cached_property
 
 from farm.history.journal import Journal
 from farm.history.records import STEPS, Blame, CellRecord, Failure, Obstacle, RunRecord, SlowAction, Status
+from farm.history.team import TeamHistory
 from farm.metrics.timing import costliest_targets, end_of
 from farm.report.changes import Changes, compare
 from farm.report.text import Excerpt, Publisher, excerpt
+from farm.why import compare as sharing
 
 EARLIER_RUNS = 19
 TOP = 15
@@ -133,6 +135,11 @@ def _shared_traits(cells: Sequence[CellRecord]) -> set[tuple[str, str]]:
     return set.intersection(*({*cell.values.items(), ("node", cell.node or "none")} for cell in cells))
 
 
+def find_run_obstacles(history: TeamHistory, run: RunRecord) -> dict[str, list[Obstacle]]:
+    history.fetch_actions(run.id, run.cells, sharing.LOG_BUDGET)
+    return sharing.obstacles(history, run)
+
+
 def gather(journal: Journal, run: RunRecord, obstacles: Mapping[str, list[Obstacle]]) -> RunFacts:
     earlier = journal.runs(run.matrix, before=run.started)
     finished = (each for each in earlier if each.status in (Status.PASSED, Status.FAILED))
@@ -143,9 +150,7 @@ def gather(journal: Journal, run: RunRecord, obstacles: Mapping[str, list[Obstac
         end=end_of(run, time.time() if journal.has_controller(run.id) else None),
         earlier=list(itertools.islice(finished, EARLIER_RUNS)),
         excerpts={
-            cell.id: excerpt(
-                journal.cell_folder(run.id, cell.id) / "build.log", failure_of(cell).line, publish
-            )
+            cell.id: excerpt(journal.log_file(run.id, cell.id), failure_of(cell).line, publish)
             for cell in run.cells
             if cell.status is Status.FAILED
         },

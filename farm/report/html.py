@@ -19,20 +19,11 @@ from farm.units import counted, format_duration, format_size
 def render(facts: RunFacts) -> str:
     templates = resources.files(__package__) / "templates"
     script = (templates / "page.js").read_text(encoding="utf-8")
-    cells = facts.run.cells
     return (
-        _environment(Publisher())
-        .get_template(
-            "page.html", globals={"numbers": {cell.id: number for number, cell in enumerate(cells)}}
-        )
+        page_environment()
+        .get_template("page.html")
         .render(
-            facts=facts,
-            run=facts.run,
-            changes=facts.changes,
-            grids=layout.grids(cells),
-            lanes=layout.lanes(facts.run, facts.end),
-            ticks=layout.ticks(facts.seconds),
-            longest=max((cell.seconds for cell in cells), default=0),
+            page_values(facts),
             style=Markup((templates / "page.css").read_text(encoding="utf-8")),
             script=Markup(script),
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
@@ -40,9 +31,26 @@ def render(facts: RunFacts) -> str:
     )
 
 
-def _environment(publish: Publisher) -> jinja2.Environment:
+def page_values(facts: RunFacts) -> dict[str, object]:
+    """What `page.html` needs, and any template that extends it."""
+    cells = facts.run.cells
+    return {
+        "facts": facts,
+        "run": facts.run,
+        "changes": facts.changes,
+        "numbers": {cell.id: number for number, cell in enumerate(cells)},
+        "grids": layout.grids(cells),
+        "lanes": layout.lanes(facts.run, facts.end),
+        "ticks": layout.ticks(facts.seconds),
+        "longest": max((cell.seconds for cell in cells), default=0),
+    }
+
+
+def page_environment(*packages: str) -> jinja2.Environment:
+    """With the report's templates, unless one of `packages` has a template of the same name."""
+    publish = Publisher()
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("farm.report"),
+        loader=jinja2.ChoiceLoader([jinja2.PackageLoader(it) for it in (*packages, "farm.report")]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

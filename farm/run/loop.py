@@ -12,6 +12,7 @@ from typing import Protocol, Self, assert_never
 
 from farm.config.fleet import Fleet
 from farm.errors import FarmError, FleetError
+from farm.history.activity import NodeActivity, write_activity
 from farm.history.journal import Journal
 from farm.history.records import CellRecord
 from farm.nodes.providers.provider import Provider, Supply, on_demand
@@ -30,6 +31,7 @@ CANCEL_FILE = "cancel"
 """In a run's folder: how `farm cancel` reaches the controller."""
 TICK = 0.2
 UPKEEP_INTERVAL = 2.0
+ACTIVITY_INTERVAL = 1.0
 
 
 class Audience(Protocol):
@@ -84,6 +86,8 @@ class RunLoop:
         self._workers: dict[str, Worker] = {}
         self._attempts: dict[str, AttemptRunner] = {}
         self._over = threading.Event()
+        self._activity: list[NodeActivity] | None = None
+        self._activity_due = 0.0
 
     def call_nodes(self) -> None:
         for provider in self._providers:
@@ -125,7 +129,27 @@ class RunLoop:
             self._audience.say("Stopping the builds.")
             self.handle(m.Cancelled())
         self.handle(m.Tick())
-        self._audience.show(self.scheduler.view())
+        view = self.scheduler.view()
+        self._audience.show(view)
+        if time.monotonic() >= self._activity_due:
+            self._activity_due = time.monotonic() + ACTIVITY_INTERVAL
+            self._note_activity(view)
+
+    def _note_activity(self, view: RunView) -> None:
+        activity = [
+            NodeActivity(
+                node=it.node,
+                cell=it.cell,
+                helper=it.helper,
+                step=it.progress.step,
+                done=it.progress.done,
+                total=it.progress.total,
+            )
+            for it in view.attempts
+        ]
+        if activity != self._activity:
+            self._activity = activity
+            write_activity(self._context.journal.run_folder(self._context.run), activity)
 
     def _carry_out(self, command: m.Command) -> None:
         match command:

@@ -16,7 +16,10 @@ from farm.agent.protocol.jobs import STOP_JOBS, RunJobs
 from farm.config.fleet import Fleet, NodeSpec
 from farm.errors import FarmError
 from farm.history.journal import Journal
+from farm.history.origin import Origin
 from farm.history.records import Blame, CellRecord, Failure, RunRecord, Status
+from farm.history.team import TeamHistory
+from farm.history.upload import sharing
 from farm.nodes.each import on_each_node
 from farm.nodes.providers.provider import providers_of
 from farm.run.cache_link import link_cache
@@ -25,6 +28,7 @@ from farm.run.opening import OpenRun, RunRequest, has_work_left, open_run, reope
 from farm.run.results import final_status, move_results, write_results
 from farm.run.scheduler.messages import CannotStart, Noted
 from farm.run.spec import RunSpec
+from farm.system.files import short_hash
 from farm.system.processes import detach
 from farm.why.costs import add_costs
 
@@ -36,14 +40,16 @@ FleetReader = Callable[[Path | None], Fleet]
 
 
 def start_run(request: RunRequest, fleet: Fleet, journal: Journal, audience: Audience) -> RunRecord:
-    run = open_run(request, fleet, journal, audience.say)
-    with _claim(run.record.id, journal, lambda: None):
-        return _conduct(run, fleet, journal, audience)
+    with _team_history(fleet, journal, audience) as history:
+        run = _open(request, fleet, history, audience)
+        with _claim(run.record.id, journal, lambda: None):
+            return _conduct(run, fleet, history, audience)
 
 
 def start_detached(request: RunRequest, fleet: Fleet, journal: Journal, audience: Audience) -> str:
     """Returns the run's id once a controller in the background has taken it up."""
-    run = open_run(request, fleet, journal, audience.say).record
+    with _team_history(fleet, journal, audience) as history:
+        run = _open(request, fleet, history, audience).record
     journal.save_run(run)
     argv = [sys.executable, "-P", "-m", "farm", "resume", run.id]
     controller = detach(argv, str(journal.run_folder(run.id) / "controller.log"))
@@ -69,9 +75,12 @@ def resume_run(
         run = move_results(run, out.absolute()) if out else run
         if has_work_left(run) and not (watched and run.status.final):
             fleet = read_fleet(spec.fleet)
-            return _conduct(reopen_run(run, spec, audience.say), fleet, journal, audience)
+            with _team_history(fleet, journal, audience) as history:
+                return _conduct(reopen_run(run, spec, audience.say), fleet, history, audience)
         journal.save_run(run)
-        write_results(journal, run)
+        lacking = read_fleet(spec.fleet).history if journal.is_unshared(run_id) else None
+        with sharing(lacking, journal, run_id, audience.say):
+            write_results(journal, run)
         return run
 
 
@@ -92,11 +101,31 @@ def cancel_run(run_id: str, read_fleet: FleetReader, journal: Journal, audience:
         if left_behind := link_cache(fleet, journal.home, folder).stop(audience.say):
             audience.say(left_behind)
         run = dataclasses.replace(run, cells=tuple(map(_cancelled, run.cells)))
-        return _close(run, fleet, journal, audience, interrupted=True)
+        with (
+            _team_history(fleet, journal, audience) as history,
+            sharing(fleet.history, journal, run_id, audience.say),
+        ):
+            return _close(run, fleet, history, audience, interrupted=True)
+
+
+def _team_history(fleet: Fleet, journal: Journal, audience: Audience) -> contextlib.closing[TeamHistory]:
+    return contextlib.closing(TeamHistory(journal.home, fleet.history, audience.say))
+
+
+def _open(request: RunRequest, fleet: Fleet, journal: Journal, audience: Audience) -> OpenRun:
+    run = open_run(request, fleet, journal, audience.say)
+    trees = sorted({snapshot.tree for snapshot in run.spec.snapshots.values()})
+    journal.save_origin(run.record, Origin.here(inputs=short_hash([run.spec.matrix_sha256, trees])))
+    return run
 
 
 def _conduct(run: OpenRun, fleet: Fleet, journal: Journal, audience: Audience) -> RunRecord:
     journal.save_run(run.record)
+    with sharing(fleet.history, journal, run.record.id, audience.say):
+        return _build(run, fleet, journal, audience)
+
+
+def _build(run: OpenRun, fleet: Fleet, journal: Journal, audience: Audience) -> RunRecord:
     folder = journal.run_folder(run.record.id)
     cache, providers = link_cache(fleet, journal.home, folder), providers_of(fleet, folder)
     loop = RunLoop(run, fleet, journal, cache, providers, audience)

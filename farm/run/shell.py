@@ -9,6 +9,7 @@ from pathlib import Path
 from farm.agent.protocol.jobs import SHELL
 from farm.config.fleet import Fleet
 from farm.history.journal import Journal
+from farm.history.records import RunRecord
 from farm.nodes.facts import measure_facts
 from farm.nodes.node import Node
 from farm.run.cache_link import link_cache
@@ -22,14 +23,14 @@ def cell_shell(
     node: Node,
     fleet: Fleet,
     journal: Journal,
+    run: RunRecord,
     cell_id: str,
     command: Sequence[str],
     say: Callable[[str], None],
 ) -> Iterator[list[str]]:
-    """A command line to run on the node: `command`, or a shell, as the cell's latest run had things."""
-    run, record = journal.find_cell(cell_id)
+    """A command line to run on the node: `command`, or a shell, as the run had things."""
     spec = RunSpec.load(journal.run_folder(run.id))
-    cell = next(cell for cell in spec.cells() if cell.id == record.id)
+    cell = next(cell for cell in spec.cells() if cell.id == cell_id)
     name = f"shell-{secrets.token_hex(4)}"
     state = journal.run_folder(run.id) / name
     cache = link_cache(fleet, journal.home, state)

@@ -1,16 +1,16 @@
 "use strict";
 
 const filter = document.getElementById("filter");
-const cells = [...document.querySelectorAll("aside[data-words]")].map((cell) => cell.dataset.words.toLowerCase().split(" "));
 
 // `python=3.1` must not find 3.10, nor `node1` node10. So a term that is a whole word somewhere matches only whole words.
-function matcher(term) {
+function matcher(term, cells) {
   const isWhole = cells.some((words) => words.includes(term));
   return (words) => words.some((word) => (isWhole ? word === term : word.includes(term)));
 }
 
 function applyFilter() {
-  const matchers = filter.value.toLowerCase().split(/\s+/).filter(Boolean).map(matcher);
+  const cells = [...document.querySelectorAll("aside[data-words]")].map((cell) => cell.dataset.words.toLowerCase().split(" "));
+  const matchers = filter.value.toLowerCase().split(/\s+/).filter(Boolean).map((term) => matcher(term, cells));
   const kept = cells.map((words) => matchers.every((matches) => matches(words)));
   for (const element of document.querySelectorAll("[data-cell]")) {
     element.classList.toggle("filtered", !kept[element.dataset.cell]);
@@ -18,10 +18,13 @@ function applyFilter() {
   document.getElementById("matches").value = matchers.length ? `${kept.filter(Boolean).length} of ${kept.length}` : "";
 }
 
-function sortBy(heading) {
+let sorted = null;
+
+function sortBy(heading, descending) {
   const table = heading.closest("table");
   const isNumber = heading.classList.contains("number");
-  const descending = heading.ariaSort ? heading.ariaSort === "ascending" : isNumber;
+  descending ??= heading.ariaSort ? heading.ariaSort === "ascending" : isNumber;
+  sorted = { column: heading.cellIndex, descending };
   const collator = new Intl.Collator("en", { numeric: true });
   const compare = isNumber ? (a, b) => a.dataset.sort - b.dataset.sort : (a, b) => collator.compare(a.textContent, b.textContent);
   const rows = [...table.tBodies[0].rows];
@@ -31,11 +34,22 @@ function sortBy(heading) {
   heading.ariaSort = descending ? "descending" : "ascending";
 }
 
+function addSortButtons(page) {
+  for (const heading of page.querySelectorAll(".sortable th")) {
+    const button = document.createElement("button");
+    button.append(...heading.childNodes);
+    heading.append(button);
+  }
+}
+
 filter.hidden = false;
 filter.addEventListener("input", applyFilter);
-for (const heading of document.querySelectorAll(".sortable th")) {
-  const button = document.createElement("button");
-  button.append(...heading.childNodes);
-  button.addEventListener("click", () => sortBy(heading));
-  heading.append(button);
-}
+addSortButtons(document);
+document.addEventListener("click", ({ target }) => target.closest(".sortable th button") && sortBy(target.closest("th")));
+
+// A served page takes on a newer copy of itself while its run builds.
+document.addEventListener("refreshing", ({ detail }) => addSortButtons(detail));
+document.addEventListener("refreshed", () => {
+  applyFilter();
+  if (sorted) sortBy(document.querySelector(".sortable thead tr").cells[sorted.column], sorted.descending);
+});

@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-
 from farm.cli.node_status import read_status
+
 from farm.config.tools import ToolSpec
 from farm.errors import BadInput, FarmError
 from farm.toolchains.bundles import Machine

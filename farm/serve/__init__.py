@@ -1,0 +1,1 @@
+"""`farm serve`: read-only web pages of the team's runs."""

@@ -28,7 +28,7 @@ RUNS_READ_FOR_BUILDS = 200
 STATUSES = (Status.RUNNING, Status.PASSED, Status.FAILED, Status.CANCELLED)
 
 
-class Missing(BadInput):
+class NoSuchPage(BadInput):
     """An address names a run, a cell or a file that is not there."""
 
 
@@ -119,17 +119,17 @@ class Pages:
     def whole_log(self, run_id: str, cell_id: str) -> Download:
         run, cell = self._cell(run_id, cell_id)
         if not (path := self._history.log_file(run.id, cell.id)).exists():
-            raise self._history.outage or Missing(f"no log is kept for {cell.id}")
+            raise self._history.outage or NoSuchPage(f"no log is kept for {cell.id}")
         return Download(read_whole(path, self._publish))
 
     def artifact(self, run_id: str, cell_id: str, path: str) -> Download:
         """`path` only picks among the record's artifacts, and never reaches the file system."""
         run, cell = self._cell(run_id, cell_id)
         if not (artifact := next((it for it in cell.artifacts if it.path == path), None)):
-            raise Missing(f"{cell.id} has no artifact {path}")
+            raise NoSuchPage(f"{cell.id} has no artifact {path}")
         if not (blocks := self._history.read_artifact(run, artifact)):
             remedy = "It was replaced by a later run's, has expired, or is still on its way to the bucket."
-            raise Missing(f"{path} is not kept", remedy=remedy)
+            raise NoSuchPage(f"{path} is not kept", remedy=remedy)
         return Download(blocks, PurePosixPath(path).name, artifact.size)
 
     def error(self, error: FarmError) -> str:
@@ -140,13 +140,13 @@ class Pages:
 
     def _run(self, run_id: str) -> RunRecord:
         if not self._history.has_run(run_id) and not self._history.outage:
-            raise Missing(f"there is no run {run_id}")
+            raise NoSuchPage(f"there is no run {run_id}")
         return self._history.run(run_id)
 
     def _cell(self, run_id: str, cell_id: str) -> tuple[RunRecord, CellRecord]:
         run = self._run(run_id)
         if not (cell := next((cell for cell in run.cells if cell.id == cell_id), None)):
-            raise Missing(f"run {run.id} has no cell {cell_id}")
+            raise NoSuchPage(f"run {run.id} has no cell {cell_id}")
         return run, cell
 
     def _listed(self, run: RunRecord) -> ListedRun:

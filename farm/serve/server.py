@@ -18,7 +18,7 @@ from farm.cache.settings import Address, Settings, Tls
 from farm.errors import BadInput, FarmError, FleetError
 from farm.history.team import TeamHistory
 from farm.serve.guard import guard
-from farm.serve.pages import Download, Missing, Pages
+from farm.serve.pages import Download, NoSuchPage, Pages
 from farm.serve.team_metrics import TeamMetrics
 
 HEADERS = {
@@ -61,10 +61,10 @@ def _application(settings: SiteSettings, history: TeamHistory) -> web.Applicatio
         try:
             return await handler(request)
         except web.HTTPNotFound:
-            error: FarmError = Missing("there is no such page")
+            error: FarmError = NoSuchPage("there is no such page")
         except FarmError as raised:
             error = raised
-        status = 404 if isinstance(error, Missing) else 400 if isinstance(error, BadInput) else 503
+        status = 404 if isinstance(error, NoSuchPage) else 400 if isinstance(error, BadInput) else 503
         return web.Response(text=pages.error(error), status=status, content_type="text/html")
 
     async def scrape(_: web.Request) -> web.Response:
@@ -119,7 +119,7 @@ def _download(find: Callable[..., Download]) -> Callable[[web.Request], Awaitabl
         file = await asyncio.to_thread(find, **request.match_info)
         response = web.StreamResponse(headers={"Content-Type": "text/plain; charset=utf-8"})
         if file.name:  # A build can make any file, so none is shown as a page of this site.
-            response.content_type, response.content_length = "application/octet-stream", file.size
+            response.headers["Content-Type"], response.content_length = "application/octet-stream", file.size
             name = urllib.parse.quote(file.name, safe="")
             response.headers["Content-Disposition"] = f"attachment; filename*=UTF-8''{name}"
         await response.prepare(request)

@@ -92,7 +92,9 @@ def main() -> int:
         s3 = stack.enter_context(minio(folder / "minio"))
         asked: dict[str, list[dict[str, Callable[[], None]]]] = {"in S3": [], "in FARM_HOME": []}
         for count in sizes:
-            fresh, alone = (stack.enter_context(Project(folder / f"{it}-{count}")) for it in ("fresh", "alone"))
+            fresh, alone = (
+                stack.enter_context(Project(folder / f"{it}-{count}")) for it in ("fresh", "alone")
+            )
             with contextlib.closing(Journal(alone.home)) as journal:
                 fill(s3, str(count), journal, count)
             fresh.env |= s3.env
@@ -105,7 +107,10 @@ def main() -> int:
                 tries = [(seconds(few[name]), seconds(many[name])) for _ in range(TRIES)]
                 small, large = map(statistics.median, zip(*tries, strict=True))
                 worst = max(worst, large / small)
-                print(f"{name + ', ' + place:42} {small:6.3f} s {large:6.3f} s  {large / small:.2f}x", flush=True)
+                print(
+                    f"{name + ', ' + place:42} {small:6.3f} s {large:6.3f} s  {large / small:.2f}x",
+                    flush=True,
+                )
     print(f"the worst ratio is {worst:.2f}, and the target under {MOST}")
     return worst >= MOST
 

@@ -80,7 +80,8 @@ class Journal:
             raise BadInput(f"a newer farm wrote format {version}", place=str(path), remedy="Upgrade farm.")
 
     def close(self) -> None:
-        self._db.close()
+        with self._lock:
+            self._db.close()
 
     def save_run(self, run: RunRecord) -> None:
         """Saves the run and the cells that it lists. Cells that it leaves out stay as they are."""

@@ -54,11 +54,11 @@ class SharedHistory:
                 return
             after, count = keys[-1], min(1000, count * 4)
 
-    def run(self, run_id: str) -> SharedRun | None:
+    def run(self, run_id: str, *, any_age: bool = False) -> SharedRun | None:
         if not layout.is_plain_name(run_id):
             return None
         read, etag, run = self._known.get(run_id, (0.0, "", None))
-        if run and time.monotonic() - read < FRESH_FOR:
+        if run and (any_age or time.monotonic() - read < FRESH_FOR):
             return run
         if not (answer := self._get(layout.run_key(run_id))):
             return None
@@ -71,11 +71,13 @@ class SharedHistory:
         except (ValueError, OSError, EOFError, zlib.error):
             self._warn(f"warning: the record of run {run_id} in {self.url} is damaged, so it is left out.")
             return None
+        etag = answer["ETag"]
         if run.controlled and _age(answer) > LAPSE:
-            run, answer["ETag"] = replace(run, controlled=False, activity=()), ""
+            run, etag = replace(run, controlled=False, activity=()), ""  # It may yet write the same again.
         if len(self._known) >= RUNS_KEPT:
-            self._known = {}
-        self._known[run_id] = (time.monotonic(), answer["ETag"], run)
+            by_age = sorted(self._known.copy().items(), key=lambda pair: pair[1][0])
+            self._known = dict(by_age[RUNS_KEPT // 2 :])
+        self._known[run_id] = (time.monotonic(), etag, run)
         return run
 
     def runs(self, run_ids: Iterable[str]) -> list[SharedRun]:

@@ -71,7 +71,7 @@ class TeamHistory(Journal):
         return heapq.merge(ours, self._search_bucket(wanted, before), key=lambda run: -run.started)
 
     def origin(self, run: str) -> Origin:
-        theirs = self._theirs(run)
+        theirs = self._theirs(run, any_age=True)
         return theirs.origin if theirs else super().origin(run)
 
     def has_controller(self, run: str) -> bool:
@@ -136,10 +136,10 @@ class TeamHistory(Journal):
             with contextlib.suppress(OSError):
                 (self.run_folder(run.id) / layout.TIMES_FILE).write_bytes(gzip.compress(data, 3))
 
-    def _theirs(self, run: str) -> SharedRun | None:
+    def _theirs(self, run: str, *, any_age: bool = False) -> SharedRun | None:
         if self.shared and not self.outage and not self.is_own(run):
             with self._despite_outage():
-                return self.shared.run(run)
+                return self.shared.run(run, any_age=any_age)
         return None
 
     def _search_bucket(self, wanted: RunFilter, before: float | None) -> Iterator[RunRecord]:

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import os
+import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -25,6 +26,7 @@ INTERVAL = 1.5
 ACTION_FILES = ("actions-*", "compiles-*")
 CATCH_UP_PATIENCE = 20.0
 """How long a run's end waits for the earlier runs that an outage kept out of the bucket."""
+_FAULTS = (FarmError, OSError, sqlite3.Error)
 
 
 @contextlib.contextmanager
@@ -40,7 +42,7 @@ def sharing(
 
     def keep(send: Callable[[], None]) -> None:
         while not over.is_set():
-            with contextlib.suppress(FarmError, OSError):  # The last try reports what is still wrong.
+            with contextlib.suppress(*_FAULTS):  # The last try reports what is still wrong.
                 send()
             over.wait(INTERVAL)
 
@@ -59,7 +61,7 @@ def sharing(
         files.join()
         upload.send_files()
         upload.finish()
-    except (FarmError, OSError) as error:
+    except _FAULTS as error:
         remedy = f"The next run here sends it, and so does `farm resume {run}`."
         advice = f" {error.remedy}" if isinstance(error, FarmError) else ""
         say(f"warning: the run is not in the shared history yet: {str(error).rstrip('.')}.{advice} {remedy}")
@@ -68,7 +70,7 @@ def sharing(
 
 
 def _catch_up(shared: SharedHistory, journal: Journal, spec: HistorySpec) -> None:
-    with contextlib.suppress(FarmError, OSError):
+    with contextlib.suppress(*_FAULTS):
         for run in journal.unshared(spec.s3):
             # Not claimed: that would show a dead run as running, and hold up its `farm resume`.
             if not journal.has_controller(run):

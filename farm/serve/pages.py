@@ -108,7 +108,7 @@ class Pages:
 
     def log_text(self, query: Mapping[str, str], run_id: str, cell_id: str) -> dict[str, object]:
         """What the log has gained since the `log` and `offset` of an earlier answer, or else its end."""
-        controlled = self._history.has_controller(run_id)
+        controlled = self._history.has_controller(self._run(run_id).id)
         run, cell = self._cell(run_id, cell_id)
         going_on = controlled and not cell.status.final
         path, offset = self._history.log_file(run.id, cell.id), int(_number(query, "offset") or 0)

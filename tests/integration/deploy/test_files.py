@@ -7,6 +7,7 @@ import shlex
 import subprocess
 from pathlib import Path
 
+import click
 import pytest
 from ruamel.yaml import YAML
 
@@ -20,16 +21,19 @@ DEPLOY = HERE.parents[2] / "deploy"
 
 def parsed(arguments):
     """The options of a farm command line, which fails if farm would refuse it."""
-    group, name, *options = arguments
-    return farm.get_command(None, group).commands[name].make_context(name, options).params
+    command, options = farm, list(arguments)
+    while isinstance(command, click.Group):
+        command = command.get_command(None, options.pop(0))
+    return command.make_context("farm", options).params
 
 
-def compose(folder, **settings):
+def compose(folder, *more, **settings):
     program = conda.install("docker-compose") / "bin" / "docker-compose"
     command = [
         program,
         "--file",
         DEPLOY / "compose.yaml",
+        *(argument for file in more for argument in ("--file", DEPLOY / file)),
         "--env-file",
         os.devnull,
         "config",
@@ -44,9 +48,11 @@ def services(tmp_path_factory):
     home = tmp_path_factory.mktemp("compose")
     manual = (DEPLOY.parent / "docs" / "deploy.md").read_text()
     (script,) = re.findall(r"```sh\n(cd deploy\n.*?)docker compose up", manual, re.DOTALL)
+    script += re.findall(r"```sh\n(cat >> \.env.*?)docker compose", manual, re.DOTALL)[0]
     (home / "deploy").mkdir()
     subprocess.run(["sh", "-ec", script], cwd=home, env={"HOME": str(home), "PATH": os.defpath}, check=True)
-    done = compose(home, **dict(line.split("=") for line in (home / "deploy" / ".env").read_text().split()))
+    settings = dict(line.split("=") for line in (home / "deploy" / ".env").read_text().split())
+    done = compose(home, "compose.team.yaml", **settings)
     assert (done.returncode, done.stderr) == (0, "")
     return json.loads(done.stdout)["services"]
 
@@ -80,6 +86,12 @@ def test_prometheus_scrapes_the_ports_that_farms_containers_serve(services):
     assert f"metrics:{parsed(services['metrics']['command'])['listen'].port}" in targets
 
 
+def test_the_pages_are_published_on_the_port_that_they_serve_and_want_a_token(services):
+    options = parsed(services["pages"]["command"])
+    assert [port["target"] for port in services["pages"]["ports"]] == [options["listen"].port]
+    assert options["token_file"].name == services["pages"]["secrets"][0]["source"]
+
+
 def test_the_container_file_copies_only_what_exists_and_is_not_ignored():
     copies = re.findall(r"^COPY (?!--from)(.+) \S+$", (DEPLOY / "Containerfile").read_text(), re.MULTILINE)
     sources = set(" ".join(copies).split())
@@ -87,7 +99,7 @@ def test_the_container_file_copies_only_what_exists_and_is_not_ignored():
     assert all((DEPLOY.parent / source).exists() for source in sources)
 
 
-@pytest.mark.parametrize("unit", ["farm-cache.service", "farm-metrics@.service"])
+@pytest.mark.parametrize("unit", ["farm-cache.service", "farm-metrics@.service", "farm-serve.service"])
 def test_systemd_accepts_the_unit_and_farm_its_command(unit):
     debian.install("systemd")
     path = DEPLOY / "systemd" / unit
@@ -98,5 +110,6 @@ def test_systemd_accepts_the_unit_and_farm_its_command(unit):
 
     defaults = "\n".join(re.findall(r"^Environment=(FARM_.+)", path.read_text(), re.MULTILINE))
     (command,) = re.findall(r"^ExecStart=/usr/bin/env farm (.+)", path.read_text(), re.MULTILINE)
-    script = f"{defaults}\n. {shlex.quote(str(DEPLOY / 'systemd' / 'cache.env'))}\necho {command}"
+    settings = DEPLOY / "systemd" / ("serve.env" if "serve" in unit.split(".")[0] else "cache.env")
+    script = f"{defaults}\n. {shlex.quote(str(settings))}\necho {command}"
     assert parsed(subprocess.check_output(["sh", "-uc", script], text=True).split())["listen"]

@@ -1,5 +1,6 @@
 """The compose file's set-up script, policy and lifecycle rules, on a real MinIO."""
 
+import contextlib
 import os
 import secrets
 import subprocess
@@ -11,12 +12,17 @@ from botocore.exceptions import ClientError
 from farm.cache.s3.bucket import Bucket
 from farm.cache.s3.objects import Objects
 from farm.cache.s3.upkeep import BucketUpkeep
-from tests.parts import conda
+from farm.config.fleet import HistorySpec
+from farm.errors import FleetError
+from farm.history.team import TeamHistory
+from farm.history.upload import sharing
+from tests.parts import conda, history
 from tests.parts.minio import Minio
 
 SCRIPT = Path(__file__).parents[3] / "deploy" / "s3" / "set-up-minio.sh"
 BUCKET = "farm-builds"
 URL = f"s3://{BUCKET}/cache"
+HISTORY_SECRETS = {name: secrets.token_hex(16) for name in ("HISTORY_S3_SECRET", "PAGES_S3_SECRET")}
 
 
 @pytest.fixture(scope="module")
@@ -34,6 +40,7 @@ def minio(tmp_path_factory):
         server.start()
         for _ in range(2):
             subprocess.run([SCRIPT], env=env | keys, check=True)
+        subprocess.run([SCRIPT.with_name("set-up-history.sh")], env=env | HISTORY_SECRETS, check=True)
         with pytest.MonkeyPatch.context() as patch:
             for name, value in (server.env | keys).items():
                 patch.setenv(name, value)
@@ -74,4 +81,20 @@ def test_the_caches_objects_expire_and_others_do_not(minio):
         return minio.client.put_object(Bucket=BUCKET, Key=key, Body=b"").get("Expiration", "")
 
     assert 'rule-id="farm-cache"' in expiry(Objects(Bucket(URL)).name("ef" * 32))
-    assert expiry("releases/wheel") == ""
+    assert 'rule-id="farm-history-artifacts"' in expiry("history/v1/artifacts/run/wheel")
+    assert expiry("releases/wheel") == expiry("history/v1/runs/run") == ""
+
+
+def test_controllers_write_the_history_and_the_pages_only_read_it(minio, journal, tmp_path, monkeypatch):
+    spec, run, warnings = HistorySpec(s3=f"s3://{BUCKET}/history"), history.run(history.cell()), []
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "farm-history")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", HISTORY_SECRETS["HISTORY_S3_SECRET"])
+    with sharing(spec, journal, run.id, warnings.append):
+        journal.save_run(run)
+
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "farm-pages")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", HISTORY_SECRETS["PAGES_S3_SECRET"])
+    with contextlib.closing(TeamHistory(tmp_path, spec, warnings.append)) as pages:
+        assert (list(pages.runs()), pages.has_run("another"), warnings) == ([run], False, [])
+        with pytest.raises(FleetError, match="AccessDenied"):
+            pages.shared.write("runs/another")

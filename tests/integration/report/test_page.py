@@ -1,16 +1,14 @@
 """The HTML report, in headless Chromium."""
 
 import dataclasses
-import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 from farm.history.records import Artifact, Blame, Failure, NodeRecord, Obstacle, SlowAction, Status
 from farm.report import html
 from farm.report.facts import gather
-from tests.parts import debian
 from tests.parts.history import START, cell, matrix_run, run
+from tests.parts.site import chromium
 
 EIGHT = {"compute_cap": ["7.5", "8.0,9.0"], "mode": ["opt", "dbg"], "python": ["3.1", "3.10"]}
 FIVE_HUNDRED = {
@@ -20,7 +18,6 @@ FIVE_HUNDRED = {
     "flavor": ["lean", "full"],
     "python": ["3.9", "3.10", "3.11", "3.12", "3.13"],
 }
-OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-gpu", "--disable-sync"]
 
 # The worst ratio of a tile's text to its background, as WCAG defines it. A canvas resolves any CSS colour.
 CONTRAST = """tiles => {
@@ -41,9 +38,8 @@ CONTRAST = """tiles => {
 
 @pytest.fixture(scope="module")
 def browser():
-    debian.install("chromium", "fonts-dejavu-core")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE, timeout=0)
+    with chromium() as launched:
+        yield launched
 
 
 @pytest.fixture

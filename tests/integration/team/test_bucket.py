@@ -106,9 +106,9 @@ def test_execution_logs_and_intact_artifacts_reach_other_controllers(home, tmp_p
     )
     for name in "ab":
         (tmp_path / name).write_text("a")
+    sender = upload(writer, record := run(cell(artifacts=(wheel, replaced)), out=str(tmp_path)))
     for name in ("actions-1.binary", "compiles-1", "profile-1.gz"):
         put(writer, name, name.encode())
-    sender = upload(writer, record := run(cell(artifacts=(wheel, replaced)), out=str(tmp_path)))
     sender.send_files()
     sender.finish()
 
@@ -143,7 +143,9 @@ def test_a_damaged_record_is_left_out_with_a_warning(home, warnings):
     assert len(warnings) == 2
 
 
-def test_a_bucket_that_does_not_answer_costs_one_warning_and_hides_no_own_run(home, s3, warnings, monkeypatch):
+def test_a_bucket_that_does_not_answer_costs_one_warning_and_hides_no_own_run(
+    home, s3, warnings, monkeypatch
+):
     monkeypatch.setattr("farm.history.shared.TIMEOUT", 0.1)
     history = home("reader")
     history.save_run(own := run(cell()))

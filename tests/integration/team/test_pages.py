@@ -77,7 +77,10 @@ def test_another_controllers_run_is_followed_from_its_start_to_its_wheel(control
     assert report.locator("#time tbody .link:visible").all_inner_texts() == ["opt"]
     with report.expect_download() as download:
         report.click("aside:visible >> text=out.txt")
-    assert (download.value.suggested_filename, download.value.path().read_text()) == ("out.txt", "built opt\n")
+    assert (download.value.suggested_filename, download.value.path().read_text()) == (
+        "out.txt",
+        "built opt\n",
+    )
 
 
 @pytest.fixture

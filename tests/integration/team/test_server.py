@@ -36,6 +36,7 @@ def test_only_a_runs_own_files_are_served_and_nothing_is_written(project):
 
     absent = [f"{opt}/files/{it}" for it in ("artifacts/opt/unlisted", "..%2Ffarm.log", "actions-1")]
     absent += ["/runs/run-1/cells/%2E%2E/log.txt", "/runs/other", "/runs/%00", "/static/..%2Fpages.py", "/x"]
+    absent += ["/runs/%00/cells/opt/log.json"]
     assert {path: site.get(path)[0] for path in absent} == dict.fromkeys(absent, 404)
     wrong = ["/?status=odd", "/?commit=abc", "/?before=nan", f"{opt}/log.json?offset=-1"]
     assert {path: site.get(path)[0] for path in wrong} == dict.fromkeys(wrong, 400)
@@ -50,7 +51,9 @@ def test_only_a_runs_own_files_are_served_and_nothing_is_written(project):
 
 def test_with_tls_and_tokens_every_address_wants_a_token(project):
     cert, key = certificate(project.folder, "server")
-    site = Site(project, "--tls-cert", cert, "--tls-key", key, "--token-file", project.write("tokens", "s3cret\n"))
+    site = Site(
+        project, "--tls-cert", cert, "--tls-key", key, "--token-file", project.write("tokens", "s3cret\n")
+    )
     tls = ssl.create_default_context(cafile=cert)
 
     def status(path, authorization):

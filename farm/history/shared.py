@@ -11,6 +11,7 @@ from typing import IO, TYPE_CHECKING, TypeVar
 from farm.history import layout
 from farm.history.layout import SharedRun
 from farm.history.origin import RunFilter
+from farm.redaction import redact
 from farm.system.threads import fan_out
 
 if TYPE_CHECKING:
@@ -138,6 +139,12 @@ class SharedHistory:
             if error_code(error) == "NoSuchKey":
                 return None
             raise bucket.explain(error) from error
+
+
+def as_sentence(error: Exception) -> str:
+    """For a warning. boto3 quotes the request's URL, with its long query and any login."""
+    text = redact(str(error))
+    return text if text.endswith(".") else f"{text}."
 
 
 def _age(answer: "GetObjectOutputTypeDef") -> float:

@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from farm.config.fleet import HistorySpec
-from farm.errors import BadInput, FarmError, FleetError
+from farm.errors import BadInput, FleetError
 from farm.history import layout
 from farm.history.activity import NodeActivity, read_activity
 from farm.history.copies import RunCopies
@@ -20,7 +20,7 @@ from farm.history.journal import Journal
 from farm.history.layout import SharedRun
 from farm.history.origin import Origin, RunFilter
 from farm.history.records import Artifact, CellRecord, RunRecord
-from farm.history.shared import SharedHistory
+from farm.history.shared import SharedHistory, as_sentence
 
 REST = 20.0
 """After a failure the bucket is left alone for so long, so that an outage costs one wait and not many."""
@@ -161,13 +161,9 @@ class TeamHistory(Journal):
         except (FleetError, BadInput) as error:
             if not self.outage:
                 self._warn(
-                    f"warning: other controllers' runs are left out: {_sentence(error)} {error.remedy}"
+                    f"warning: other controllers' runs are left out: {as_sentence(error)} {error.remedy}"
                 )
             self._outage = (time.monotonic(), FleetError(error.cause, place=error.place, remedy=error.remedy))
-
-
-def _sentence(error: FarmError) -> str:
-    return f"{str(error).rstrip('.')}."
 
 
 def _closing(blocks: Iterator[bytes], stack: contextlib.ExitStack) -> Iterator[bytes]:

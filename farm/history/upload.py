@@ -18,7 +18,7 @@ from farm.history.journal import Journal
 from farm.history.layout import LOG_PAGE, SharedLog, SharedRun
 from farm.history.origin import RunFilter
 from farm.history.records import Artifact, CellRecord, Failure, RunRecord, Status
-from farm.history.shared import HEARTBEAT, SharedHistory
+from farm.history.shared import HEARTBEAT, SharedHistory, as_sentence
 from farm.redaction import redact, secrets_among
 from farm.system.threads import in_background
 
@@ -64,7 +64,7 @@ def sharing(
     except _FAULTS as error:
         remedy = f"The next run here sends it, and so does `farm resume {run}`."
         advice = f" {error.remedy}" if isinstance(error, FarmError) else ""
-        say(f"warning: the run is not in the shared history yet: {str(error).rstrip('.')}.{advice} {remedy}")
+        say(f"warning: the run is not in the shared history yet: {as_sentence(error)}{advice} {remedy}")
     else:
         earlier.join(CATCH_UP_PATIENCE)
 

@@ -8,14 +8,15 @@ common --noenable_bzlmod --repository_disable_download
 common --override_repository=rules_cc={EXAMPLE}/third_party/rules_cc
 common --override_repository=rules_java_builtin={EXAMPLE}/third_party/rules_java
 build --force_pic
-try-import %workspace%/answers.bazelrc
+try-import %workspace%/answers.rc
 """
 BAZEL = {"version": "7.7.1", "from": "conda"}
 
 RULES = '''\
 def _tools(ctx):
     env = ctx.os.environ
-    caps = ["-gencode=arch=compute_{0},code=sm_{0}".format(it) for it in env["CAPS"].replace(".", "").split(",")]
+    numbers = env["CAPS"].replace(".", "").split(",")
+    caps = ["-gencode=arch=compute_{0},code=sm_{0}".format(it) for it in numbers]
     ctx.file("nvcc", '#!/bin/sh\\nexec {} {} "$@"\\n'.format(env["NVCC"], " ".join(caps)))
     ctx.execute(["cp", "-rL", env["PYTHON_INCLUDE"], "python"])
     ctx.symlink(env["CUDA"] + "/lib64/libcudart_static.a", "libcudart.a")
@@ -91,7 +92,7 @@ def _matrix(project, files, axes, toolchain, env, target):
         "matrix": axes,
         "toolchain": {"bazel": BAZEL, **toolchain},
         "env": env,
-        "configure": f'for name in {" ".join(env)}; do echo "build --action_env=$name"; done > answers.bazelrc',
+        "configure": f'for name in {" ".join(env)}; do echo "build --action_env=$name"; done >answers.rc',
         "targets": [f"//:{target}"],
         "artifacts": [f"bazel-bin/{target}"],
     }

@@ -112,7 +112,8 @@ def test_compiles_that_would_not_fit_in_memory_together_take_turns(project, gcc)
     with open_jobs(project, {"gcc": str(gcc.path)}) as [job]:
         for text in ("int first;", "int second;"):
             gcc.ledger.write_text("")
-            assert not any([it.wait() for it in [job.compile("a.c", text), job.compile("b.c", text)]])
+            both = [job.compile("a.c", text), job.compile("b.c", text)]
+            assert [it.wait() for it in both] == [0, 0]
             at_once.append(gcc.most_at_once(project.root("node1")))
             assert job.compile("b.c", text).wait() == job.compile("a.c", text).wait() == 0  # Both are kept.
     assert at_once[1] == 1

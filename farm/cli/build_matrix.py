@@ -28,6 +28,13 @@ from farm.run.run import start_detached, start_run
 @only_option
 @click.option("--rerun-failed", is_flag=True, help="Build only the cells that did not pass last time.")
 @click.option("--fail-fast", is_flag=True, help="Stop the other cells when one fails.")
+@click.option(
+    "--priority",
+    type=click.IntRange(-1000, 1000),
+    default=0,
+    metavar="N",
+    help="Where runs want the same node, the higher goes first. Default: 0.",
+)
 @click.option("--leases/--no-leases", default=True, help="Without leases the cache is an ordinary one.")
 @click.option("--compiler-cache/--no-compiler-cache", default=True, help="Share each compile by its content.")
 @click.option("--detach", is_flag=True, help="Start the run and return. `farm resume` re-attaches.")

@@ -35,6 +35,7 @@ class RunRequest:
     compiler_cache: bool = True
     fail_fast: bool = False
     rerun_failed: bool = False
+    priority: int = 0
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -67,6 +68,7 @@ def open_run(request: RunRequest, fleet: Fleet, journal: Journal, say: Callable[
             native_caps=tuple(native_caps()) if native_caps.cache_info().currsize else (),
             fail_fast=request.fail_fast,
             compiler_cache=request.compiler_cache,
+            priority=request.priority,
             snapshots=snapshot_cells(sources, cells, skip=[out, *own_folders(fleet, journal.home)], say=say),
         )
         make_out_folder(out)

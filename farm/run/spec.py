@@ -26,6 +26,7 @@ class RunSpec:
     native_caps: tuple[str, ...]
     fail_fast: bool
     compiler_cache: bool = False
+    priority: int = 0
     snapshots: dict[str, Snapshot]
 
     def save(self, folder: Path) -> None:

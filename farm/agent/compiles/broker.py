@@ -9,7 +9,7 @@ import time
 from typing import Callable, List, Optional, Tuple
 
 from farm.agent.compiles import wrapper  # noqa: F401 - A sandbox could not write its bytecode.
-from farm.agent.compiles.link import FOLDER, Arrival, BrokerLink, Finish, Go, Reading, socket_address
+from farm.agent.compiles.link import FOLDER, Arrival, BrokerLink, CompileInputs, Finish, Go, socket_address
 from farm.agent.compiles.slots import Slots, Ticket
 from farm.agent.host import limits
 from farm.agent.net.compile_cache import CompileCache, Past
@@ -104,8 +104,8 @@ class Broker:
         waited = self._take_slot(ticket, link)
         link.send(Go())
 
-        reading, _ = link.receive(Reading)
-        parts = [] if reading.unshared else [self._hash_programs(reading), reading.arguments, reading.sources]
+        inputs, _ = link.receive(CompileInputs)
+        parts = [] if inputs.unshared else [self._hash_programs(inputs), inputs.arguments, inputs.sources]
         key = hashlib.sha256(" ".join(parts).encode()).hexdigest()
         found = self._cache.fetch(key) if parts else None
         if parts and not found:
@@ -133,7 +133,7 @@ class Broker:
         self._cache.leases.finish(key)
         if arrival.output != os.devnull and not finish.status:
             self._cache.remember(name, now)
-            why = reading.unshared or finish.unshared or self._why_missed(past, now, is_kept)
+            why = inputs.unshared or finish.unshared or self._why_missed(past, now, is_kept)
             record = CompileRecord(arrival.source, arrival.output, False, finish.seconds, waited, finish.peak)
             self.records.append(record._replace(why=why, ran_alone=ticket.alone))
 
@@ -173,10 +173,10 @@ class Broker:
             self._slots.leave(ticket)
             self._changed.notify_all()
 
-    def _hash_programs(self, reading: Reading) -> str:
+    def _hash_programs(self, inputs: CompileInputs) -> str:
         with self._hashing:
             return files.short_hash(
-                sorted(self._digests.with_libraries(it, reading.libraries) for it in reading.programs)
+                sorted(self._digests.with_libraries(it, inputs.libraries) for it in inputs.programs)
             )
 
     def _why_missed(self, past: Optional[Past], now: Past, is_kept: bool) -> str:

@@ -21,7 +21,7 @@ class Arrival(NamedTuple):
     output: str
 
 
-class Reading(NamedTuple):
+class CompileInputs(NamedTuple):
     """All that a compile depends on, or why that cannot be known. A hit is answered with its files."""
 
     unshared: str = ""

@@ -12,7 +12,7 @@ import time
 from typing import List, Optional, Sequence
 
 from farm.agent.compiles.calls import ANY_EXECROOT, CompilerCall, Evidence, Ran, Unshareable, in_execroot
-from farm.agent.compiles.link import Arrival, BrokerLink, Finish, Go, Reading, socket_address
+from farm.agent.compiles.link import Arrival, BrokerLink, CompileInputs, Finish, Go, socket_address
 
 INSIDE = "FARM_COMPILING"
 """Set for a compiler's children, so that nvcc's gcc and a link's own compiles pass straight through."""
@@ -28,6 +28,7 @@ SIZE = struct.Struct(">q")
 
 def main(root: str, tool: str, program: str, *argv: str) -> int:
     """`program` is the real compiler, and `argv` begins with the name that it is to be called by."""
+    _undo_pythons_start()
     os.environ[INSIDE] = "1"
     _settle_working_folder()
     with contextlib.closing(_call(tool, program, argv)) as call:
@@ -47,6 +48,14 @@ def _call(tool: str, program: str, argv: Sequence[str]) -> CompilerCall:
     return NvccCall(program, argv)
 
 
+def _undo_pythons_start() -> None:
+    """Python replaces the C locale for its children too, which changes the quotes in their warnings."""
+    with open("/proc/self/environ", "rb") as file:
+        given = dict(it.partition(b"=")[::2] for it in file.read().split(b"\0"))
+    os.environb.pop(b"LC_CTYPE", None)
+    os.environb.update({name: given[name] for name in given.keys() & {b"LC_CTYPE"}})
+
+
 def _settle_working_folder() -> None:
     """Debug information names $PWD. Bazel's own C++ rules set it like this, and other rules forget to."""
     named = ANY_EXECROOT if in_execroot() else os.environ.get("PWD", "")
@@ -57,8 +66,8 @@ def _settle_working_folder() -> None:
 def _share(call: CompilerCall, broker: "_Broker") -> Ran:
     broker.ask(Arrival(call.tool, call.source, call.output))
     evidence = Evidence(call.source)
-    reading = _read(call, evidence)
-    hit = broker.ask(reading)
+    inputs = _read(call, evidence)
+    hit = broker.ask(inputs)
     if hit:
         return _unpack(hit, call.outputs)
     for is_first in (True, False):
@@ -70,7 +79,7 @@ def _share(call: CompilerCall, broker: "_Broker") -> Ran:
         if not finish.killed or broker.ask(finish) is None:
             break
     files = b""
-    if ran.status or reading.unshared:
+    if ran.status or inputs.unshared:
         pass
     elif evidence.has_changed():
         finish = finish._replace(unshared="a source changed while it was compiled")
@@ -82,18 +91,20 @@ def _share(call: CompilerCall, broker: "_Broker") -> Ran:
     return ran
 
 
-def _read(call: CompilerCall, evidence: Evidence) -> Reading:
+def _read(call: CompilerCall, evidence: Evidence) -> CompileInputs:
     if not call.source or call.output == os.devnull:
-        return Reading("it is no compile")
+        return CompileInputs("it is no compile")
     try:
         call.examine(evidence)
         sources = evidence.hash_sources()
     except Unshareable as reason:
-        return Reading(str(reason))
+        return CompileInputs(str(reason))
     except (OSError, ValueError):
-        return Reading("what it reads could not be found out")
+        return CompileInputs("what it reads could not be found out")
     arguments = hashlib.sha256(ascii(evidence.words).encode()).hexdigest()
-    return Reading("", arguments, sources, sorted(evidence.programs), os.environ.get("LD_LIBRARY_PATH", ""))
+    return CompileInputs(
+        "", arguments, sources, sorted(evidence.programs), os.environ.get("LD_LIBRARY_PATH", "")
+    )
 
 
 def _pack(ran: Ran, outputs: Sequence[str]) -> bytes:

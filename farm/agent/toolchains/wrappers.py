@@ -1,7 +1,8 @@
 """The scripts that stand in for a cell's compilers.
 
 Their paths are in Bazel's keys, so their text names nothing that differs between nodes or releases of farm.
-Each hands over to the wrapper of the job that it is run in, and outside a job it is just its compiler.
+Each hands over to the wrapper of the job that it is run in. Outside a job it is just its compiler, as it is
+for the questions and trial compiles with which build tools probe one.
 """
 
 import os
@@ -17,7 +18,10 @@ from farm.system import files
 SCRIPT = """\
 #!/bin/sh
 # farm shares this compiler's work. {measure}
-farm_folder=$([ -n "$FARM_COMPILING" ] || pwd -P)
+case "$FARM_COMPILING $* " in
+  1* | *" -E "* | *" -print-"* | *" /dev/null "* | " --version ") farm_folder= ;;
+  *) farm_folder=$(pwd -P) ;;
+esac
 while [ -n "$farm_folder" ]; do
   farm_wrapper=$farm_folder/{folder}/wrapper
   [ -O "$farm_wrapper" ] && exec "$farm_wrapper" {tool} {program} {name} "$@"

@@ -51,6 +51,39 @@ class Artifact:
     size: int
 
 
+class Check(StrEnum):
+    """What became of one of the checks that a cell asks for."""
+
+    PASSED = "passed"
+    FAILED = "failed"
+    NOT_RUN = "not run"
+    """No node could run it, so the cell's artifacts are not released."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TargetResult:
+    """This is how one of a cell's test targets did."""
+
+    label: str
+    status: str
+    """Bazel's word: PASSED, FLAKY, FAILED, TIMEOUT, or another for a test that did not run to its end."""
+    seconds: float = 0
+    cached: bool = False
+    node: str = ""
+    log: str = ""
+    """Relative to the run's `out`."""
+    excerpt: str = ""
+    """The end of the log of one that failed."""
+
+    @property
+    def passed(self) -> bool:
+        return self.status in ("PASSED", "FLAKY")
+
+    @property
+    def failed(self) -> bool:
+        return self.status in ("FAILED", "TIMEOUT", "REMOTE_FAILURE")
+
+
 @dataclass(frozen=True, kw_only=True)
 class SlowAction:
     """This Bazel action was among the slowest that a cell ran."""
@@ -135,6 +168,10 @@ class CellRecord:
     key: dict[str, str] = field(default_factory=dict)
     """All that farm put into every action's key: a hash of each value, by a name that a user knows."""
     artifacts: tuple[Artifact, ...] = ()
+    variant: str = ""
+    """The local version that tells its wheels from other cells'."""
+    checks: dict[str, Check] = field(default_factory=dict)
+    tests: tuple[TargetResult, ...] = ()
     attempts: tuple[Attempt, ...] = ()
     failure: Failure | None = None
     notes: tuple[str, ...] = ()
@@ -142,6 +179,10 @@ class CellRecord:
     @property
     def retries(self) -> int:
         return max(0, sum(not attempt.helper for attempt in self.attempts) - 1)
+
+    @property
+    def is_releasable(self) -> bool:
+        return self.status is Status.PASSED and Check.NOT_RUN not in self.checks.values()
 
 
 @dataclass(frozen=True, kw_only=True)

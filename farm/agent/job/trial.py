@@ -6,12 +6,13 @@ import signal
 import subprocess
 import tempfile
 import time
-from typing import Optional
+from typing import Optional, Sequence
 
 from farm.agent.job.folder import node_env
 from farm.agent.job.log import JobLog
 from farm.agent.protocol.jobs import RUN_TRIAL, TrialSpec
 from farm.agent.protocol.operation import Call
+from farm.agent.protocol.results import LIST_PACKAGES
 
 
 @RUN_TRIAL.serves
@@ -42,3 +43,8 @@ def run(trial: TrialSpec, call: Call[None]) -> Optional[int]:
             log.write(block)
         log.end_line()
     return status
+
+
+@LIST_PACKAGES.serves
+def packages(folder: str, call: Call[None]) -> Sequence[str]:
+    return sorted(name[: -len(".dist-info")] for name in os.listdir(folder) if name.endswith(".dist-info"))

@@ -1,9 +1,12 @@
 """From axes, `exclude` and `include` to each cell's values, by the rules of GitHub Actions."""
 
+import functools
 import itertools
 import math
+import operator
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from farm.documents.tree import Place, Text
 from farm.matrix.axes import Speller
@@ -12,6 +15,8 @@ from farm.matrix.grid import Choice, Grid, axis_of
 MAX_CELLS = 10_000
 
 Values = Mapping[str, Text]
+CellSet = int
+"""A bit for each combination. An entry then costs the same however many of them it matches."""
 
 
 def expand(grid: Grid, spell: Speller) -> list[Values]:
@@ -23,58 +28,61 @@ def expand(grid: Grid, spell: Speller) -> list[Values]:
     # With `include` alone there is no combination to add to, so each entry is a cell.
     product = itertools.product(*axes) if axes or not grid.include else ()
     cells = [dict(pair for choice in combination for pair in choice.items()) for combination in product]
-    index = _CellIndex(cells)
+    having: dict[tuple[str, str], CellSet] = defaultdict(int)
+    for number, cell in enumerate(cells):
+        for pair in cell.items():
+            having[pair] |= 1 << number
 
-    existing = {pair for choices in axes for choice in choices for pair in choice.items()}
-    excluded: set[int] = set()
+    kept = (1 << len(cells)) - 1
     for entry in grid.exclude:
-        asked = [{(str(name), spell(name, value)) for value in values} for name, values in entry.items()]
-        pairs = [alternatives & existing for alternatives in asked]
-        _check_size(math.prod(map(len, pairs)), grid.place)
-        for combination in itertools.product(*pairs):
-            excluded.update(index.find(dict(combination)))
+        excluded = kept
+        for name, choices in entry.items():
+            excluded &= functools.reduce(operator.or_, (having[name, spell(name, it)] for it in choices), 0)
+        kept &= ~excluded
 
-    added = []
+    added: list[Values] = []
+    additions: list[tuple[CellSet, Values]] = []
     for values in map(spelled, grid.include):
         extra = {name: value for name, value in values.items() if axis_of(name) not in grid.axes}
-        wanted = {name: value for name, value in values.items() if name not in extra}
-        fits = [number for number in index.find(wanted) if number not in excluded]
-        replaced = set(map(axis_of, extra))
-        for number in fits:
-            # A mapping takes the place of an earlier one as a whole.
-            cells[number] = {
-                name: value
-                for name, value in (cells[number] | extra).items()
-                if name in extra or axis_of(name) not in replaced
-            }
-        if not fits:
+        wanted = (having[name, value] for name, value in values.items() if name not in extra)
+        if fits := functools.reduce(operator.and_, wanted, kept):
+            additions.append((fits, extra))
+        else:
             added.append(values)
+    _add_values(cells, additions)
 
-    distinct = _distinct([cell for number, cell in enumerate(cells) if number not in excluded] + added)
+    distinct = _distinct([*(cells[number] for number in _members(kept)), *added])
     _check_size(len(distinct), grid.place)
     if not distinct:
         raise grid.place.error("`exclude` removes every cell", "Make an entry of it more specific.")
     return distinct
 
 
+def _add_values(cells: Sequence[dict[str, Text]], additions: Sequence[tuple[CellSet, Values]]) -> None:
+    """A cell's names are in the order of their first entries, and have the values of their last."""
+    last: list[dict[str, Text]] = [{} for _ in cells]
+    settled: dict[str, CellSet] = defaultdict(int)
+    for fits, extra in reversed(additions):
+        for name, value in extra.items():
+            for number in _members(fits & ~settled[axis_of(name)]):
+                last[number][name] = value
+        for name in extra:  # A mapping takes the place of an earlier one as a whole.
+            settled[axis_of(name)] |= fits
+    placed: dict[str, CellSet] = defaultdict(int)
+    for fits, extra in additions:
+        for name in extra:
+            for number in _members(fits & ~placed[name]):
+                if name in last[number]:
+                    cells[number][name] = last[number][name]
+            placed[name] |= fits
+
+
+def _members(cells: CellSet) -> Iterator[int]:
+    return (bit.start() for bit in re.finditer("1", f"{cells:b}"[::-1]))
+
+
 def _distinct(values: Iterable[Values]) -> list[Values]:
     return list({frozenset(each.items()): each for each in values}.values())
-
-
-class _CellIndex:
-    """Finds the cells that have some values, without a scan of them all for each entry."""
-
-    def __init__(self, cells: Sequence[Values]) -> None:
-        self._cells = cells
-        self._by_axes: dict[tuple[str, ...], dict[tuple[str | None, ...], list[int]]] = {}
-
-    def find(self, values: Values) -> Iterable[int]:
-        axes = tuple(sorted(values))
-        if axes not in self._by_axes:
-            self._by_axes[axes] = defaultdict(list)
-            for number, cell in enumerate(self._cells):
-                self._by_axes[axes][tuple(cell.get(axis) for axis in axes)].append(number)
-        return self._by_axes[axes].get(tuple(values[axis] for axis in axes), ())
 
 
 def _check_size(count: int, place: Place) -> None:

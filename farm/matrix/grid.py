@@ -1,9 +1,10 @@
 """Reads the `matrix:` key. A mapping among its values is flattened, so `gpu: {sm: 9.0}` is `gpu.sm: 9.0`."""
 
 import difflib
+import functools
 import itertools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from farm.documents.scalars import matching
@@ -35,7 +36,7 @@ class Grid:
     exclude: tuple[Condition, ...] = ()
     include: tuple[Choice, ...] = ()
 
-    @property
+    @functools.cached_property
     def names(self) -> list[Text]:
         """The dotted names of the axes' values, then those that only `include` has."""
         return list(dict.fromkeys(itertools.chain(*itertools.chain(*self.axes.values()), *self.include)))
@@ -102,7 +103,7 @@ def _read_grid(node: Node, name: str) -> Grid:
     grid = Grid(
         node.place,
         axes,
-        tuple(_read_exclusion(entry, axes, keys) for entry in lists.get("exclude", ())),
+        tuple(_read_exclusions(lists.get("exclude", ()), axes, keys)),
         tuple(_choice(_KEYS.read(entry, "include")) for entry in lists.get("include", ())),
     )
     _check_names(grid)
@@ -122,15 +123,10 @@ def _read_axis(axis: Text, node: Node) -> tuple[Choice, ...]:
     return tuple(_choice({axis: value}) for value in values)
 
 
-def _read_exclusion(
-    node: Node, axes: Mapping[Text, tuple[Choice, ...]], written: Mapping[Text, Node]
-) -> Condition:
-    entry = _read_condition(node, "exclude")
-    if not entry:
-        raise node.place.error("an exclude names no axis", "Write it like `- {mode: dbg}`.")
+def _read_exclusions(
+    nodes: Iterable[Node], axes: Mapping[Text, tuple[Choice, ...]], written: Mapping[Text, Node]
+) -> Iterator[Condition]:
     known = dict.fromkeys(itertools.chain(*itertools.chain(*axes.values())))
-    for stranger in (name for name in entry if name not in known):
-        raise stranger.place.error(f"exclude names `{stranger}`, which is no axis", suggest(stranger, known))
     # A list means any of its items, except where the values themselves are lists.
     listed = {
         name
@@ -139,10 +135,16 @@ def _read_exclusion(
         for name, leaf in _leaves(axis, value)
         if isinstance(leaf, Items)
     }
-    return {
-        name: (Text(",".join(texts), name.place),) if name in listed else texts
-        for name, texts in entry.items()
-    }
+    for node in nodes:
+        entry = _read_condition(node, "exclude")
+        if not entry:
+            raise node.place.error("an exclude names no axis", "Write it like `- {mode: dbg}`.")
+        for name in (name for name in entry if name not in known):
+            raise name.place.error(f"exclude names `{name}`, which is no axis", suggest(name, known))
+        yield {
+            name: (Text(",".join(texts), name.place),) if name in listed else texts
+            for name, texts in entry.items()
+        }
 
 
 def _check_names(grid: Grid) -> None:

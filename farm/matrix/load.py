@@ -19,6 +19,7 @@ from farm.matrix.keys import MATRIX_FILE, NeedsEntry, Recipe
 from farm.matrix.layers import holds
 from farm.matrix.recipe import read_recipe, recipe_path
 from farm.matrix.resolve import Matrix, resolve
+from farm.matrix.weight import check_weight
 
 MAX_FILES = 64
 
@@ -101,6 +102,8 @@ class Expanded:
     def __init__(self, matrix: Matrix, prefix: str) -> None:
         self.matrix = matrix
         self.cells = expand(matrix.grid, matrix.spell)
+        texts = [*review.settings_in(matrix.tree), *matrix.recipe_texts]
+        check_weight(texts, self.cells, {}, matrix.grid.place)
         self.ids = cell_ids(self.cells, matrix.grid.naming, prefix=prefix)
         self.dependencies: list[Dependency] = []
 

@@ -60,6 +60,10 @@ class Matrix:
     def layers(self) -> Sequence[Layer]:
         return (self.recipe, *self.recipe.overrides, self.file, *self.file.overrides)
 
+    @property
+    def recipe_texts(self) -> list[Text]:
+        return [text for layer in (self.recipe, *self.recipe.overrides) for text in bound_texts(layer)]
+
     @functools.cached_property
     def tool_axes(self) -> Mapping[str, str]:
         """By tool, the axis that chooses its version.

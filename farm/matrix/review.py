@@ -1,5 +1,6 @@
 """Checks a matrix file as a whole, so that a slip shows even where no cell happens to meet it."""
 
+import itertools
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -20,13 +21,14 @@ from farm.toolchains.choices import wants_of
 from farm.toolchains.sources.limits import beyond_source
 
 _MOST_FAULTS = 5
+_MOST_DOUBTS = 20
 
 
 def check_names(matrix: Matrix) -> None:
     """Every variable, and every axis in a condition, must exist."""
     axes = matrix.grid.names
     variables = {*(f"matrix.{axis}" for axis in axes), *TOOL_VARIABLES}
-    for text in _values(matrix.tree):
+    for text in settings_in(matrix.tree):
         check(text, variables)
     for condition in _conditions(_own_layers(matrix)):
         for stranger in (axis for axis in condition if axis not in axes):
@@ -68,8 +70,9 @@ def doubts(matrix: Matrix) -> Iterator[str]:
     """What is allowed, but is more often a slip."""
     grid = matrix.grid
     values = {str(name): {str(matrix.spell(name, it)) for it in grid.values_of(name)} for name in grid.names}
-    for condition in (*grid.exclude, *_conditions(_own_layers(matrix))):
-        yield from _unknown_values(condition, values, matrix)
+    conditions = (*grid.exclude, *_conditions(_own_layers(matrix)))
+    unknown = (doubt for condition in conditions for doubt in _unknown_values(condition, values, matrix))
+    yield from itertools.islice(unknown, _MOST_DOUBTS)
     used = set(map(axis_of, _used_names(matrix)))
     for axis in grid.axes:
         varied = [name for name in values if axis_of(name) == axis and len(values[name]) > 1]
@@ -110,7 +113,7 @@ def beyond_sources(cells: Sequence[Cell]) -> Iterator[str]:
                 yield f"{lacking.cause}. {lacking.remedy}"
 
 
-def _values(tree: Node) -> Iterator[Text]:
+def settings_in(tree: Node) -> Iterator[Text]:
     """The texts that may hold variables."""
     for key, node in tree.items() if isinstance(tree, Table) else ():
         if key != "matrix" and not key.startswith("x-"):
@@ -121,7 +124,7 @@ def _used_names(matrix: Matrix) -> set[str]:
     grid = matrix.grid
     if matrix.file.needs:
         return set(grid.axes)
-    texts = [*_values(matrix.tree), *(text for layer in matrix.layers for text in bound_texts(layer))]
+    texts = [*settings_in(matrix.tree), *(text for layer in matrix.layers for text in bound_texts(layer))]
     used = {variable.name.removeprefix("matrix.") for text in texts for variable in variables_in(text)}
     used.update(*_conditions(matrix.layers))
     used.update(*(entry for entry in grid.include if set(map(axis_of, entry)) - grid.axes.keys()))

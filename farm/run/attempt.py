@@ -3,6 +3,7 @@
 import math
 import os
 import queue
+import shutil
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from farm.agent.protocol.bazel import CACHE_SINCE, LEASES_SINCE, Remote, parse_v
 from farm.errors import BadInput, FarmError, LoginRefused, NodeLost
 from farm.history.records import Blame, Failure
 from farm.nodes.node import Node
+from farm.run import out_folder
 from farm.run.checks.smoke import smoke_test
 from farm.run.checks.verdict import judge
 from farm.run.checks.verify import check_contents, import_wheels
@@ -78,15 +80,20 @@ class AttemptRunner:
                 if step:
                     self._seconds[step] = self._seconds.get(step, 0) + time.monotonic() - began
                 if outcome:
+                    if stage is not Stage.PUBLISH:
+                        self._set_aside()
                     return self._report(outcome)
         except Dropped:
             return None
+        finally:
+            shutil.rmtree(out_folder.incoming(self._context.out, self._start.job), ignore_errors=True)
         return self._report(Outcome(Ending.PASSED))
 
     # The stages. Each can be repeated, and returns an outcome if the attempt ends with it.
 
     def _provision(self) -> Outcome | None:
         start, context = self._start, self._context
+        context.clear_out()
         self._job = job = context.preparer.prepare(
             self._node,
             start.cell,
@@ -163,6 +170,11 @@ class AttemptRunner:
         return Outcome(Ending.FAILED, failure) if failure else None
 
     def _publish(self) -> None:
+        try:
+            self._move_artifacts(out_folder.ARTIFACTS)
+        except OSError:
+            self._set_aside()
+            raise
         if self._job.cell.publish and self._findings:
             self._detail("publishing")
             self._note(f"Published to {publish_cell(self._job, self._findings, self._context.out)}")
@@ -193,6 +205,21 @@ class AttemptRunner:
                 if stage in (Stage.SEND, Stage.BUILD):
                     self._node.call(jobs.STOP_JOBS, jobs.RunJobs(self._context.run))
                 return _blame(error, self._node.name, stage)
+
+    def _move_artifacts(self, kind: str) -> None:
+        if findings := self._findings:
+            start, out = self._start, self._context.out
+            moved = out_folder.settle(out, start.job, start.cell.id, findings.artifacts, kind)
+            self._findings = replace(findings, artifacts=moved)
+
+    def _set_aside(self) -> None:
+        """What did not pass is kept to be looked at, where nobody takes it for an artifact."""
+        if self._dropped:  # Another attempt may have the cell by now.
+            raise Dropped
+        try:
+            self._move_artifacts(out_folder.REJECTED)
+        except OSError:
+            self._findings = self._findings and replace(self._findings, artifacts=())
 
     def _report(self, outcome: Outcome) -> Ending:
         findings = self._findings

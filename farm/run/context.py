@@ -1,5 +1,6 @@
 """What all of a run's workers share."""
 
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,6 +9,7 @@ from farm.agent.protocol.host import Facts
 from farm.config.fleet import Fleet
 from farm.history.journal import Journal
 from farm.nodes.node import Node
+from farm.run import out_folder
 from farm.run.cache_link import CacheLink
 from farm.run.prepare import JobPreparer
 from farm.run.scheduler.messages import Event
@@ -30,3 +32,12 @@ class RunContext:
     post: Callable[[Event], None]
     connected: dict[Node, Facts] = field(default_factory=dict)
     """The nodes that workers have open, on any of which a smoke test may run."""
+    _clearing: threading.Lock = field(default_factory=threading.Lock)
+    _cleared: threading.Event = field(default_factory=threading.Event)
+
+    def clear_out(self) -> None:
+        """The run's first attempt removes what other runs left under its cells' names."""
+        with self._clearing:
+            if not self._cleared.is_set():
+                out_folder.clear_strangers(self.out, self.journal.run(self.run).cells)
+                self._cleared.set()

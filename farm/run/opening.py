@@ -7,6 +7,7 @@ import secrets
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import IO
 
 from farm.config.fleet import Fleet
 from farm.errors import BadInput, FarmError
@@ -17,7 +18,8 @@ from farm.matrix.load import load_plan
 from farm.nodes.each import on_each_node
 from farm.nodes.facts import measure_facts
 from farm.nodes.providers.provider import on_demand
-from farm.run.results import SUMMARY, make_out_folder
+from farm.run import out_folder
+from farm.run.results import SUMMARY
 from farm.run.spec import RunSpec
 from farm.sources.snapshot import snapshot_cells
 from farm.sources.store import SourceStore
@@ -45,6 +47,8 @@ class OpenRun:
     record: RunRecord
     spec: RunSpec
     cells: Sequence[Cell]
+    out_claim: IO[str]
+    """While this is open, no other run writes to the same `--out`."""
 
 
 def open_run(request: RunRequest, fleet: Fleet, journal: Journal, say: Callable[[str], None]) -> OpenRun:
@@ -71,7 +75,7 @@ def open_run(request: RunRequest, fleet: Fleet, journal: Journal, say: Callable[
             priority=request.priority,
             snapshots=snapshot_cells(sources, cells, skip=[out, *own_folders(fleet, journal.home)], say=say),
         )
-        make_out_folder(out)
+        claim = out_folder.claim(out, run_id)
         spec.save(journal.run_folder(run_id))
     (out / SUMMARY).unlink(missing_ok=True)  # Or an earlier run's would pass for this one's.
     record = RunRecord(
@@ -87,13 +91,15 @@ def open_run(request: RunRequest, fleet: Fleet, journal: Journal, say: Callable[
             for cell in cells
         ),
     )
-    return OpenRun(record=record, spec=spec, cells=cells)
+    return OpenRun(record=record, spec=spec, cells=cells, out_claim=claim)
 
 
 def reopen_run(record: RunRecord, spec: RunSpec, say: Callable[[str], None]) -> OpenRun:
     if spec.matrix_changed:
         say(f"warning: {spec.matrix} has changed, and the cells still to build follow the new version.")
-    return OpenRun(record=reopened(record), spec=spec, cells=spec.cells())
+    cells, claim = spec.cells(), out_folder.claim(Path(record.out), record.id)
+    Path(record.out, SUMMARY).unlink(missing_ok=True)
+    return OpenRun(record=reopened(record), spec=spec, cells=cells, out_claim=claim)
 
 
 def reopened(run: RunRecord) -> RunRecord:
@@ -112,7 +118,7 @@ def has_work_left(record: RunRecord) -> bool:
 def _requeued(cell: CellRecord) -> CellRecord:
     on_a_node = any(it.status is Status.RUNNING and not it.helper for it in cell.attempts)
     return dataclasses.replace(
-        cell, status=Status.RUNNING if on_a_node else Status.QUEUED, failure=None, notes=()
+        cell, status=Status.RUNNING if on_a_node else Status.QUEUED, failure=None, notes=(), artifacts=()
     )
 
 

@@ -7,30 +7,15 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from farm.errors import BadInput
 from farm.history.journal import Journal
 from farm.history.records import Blame, CellRecord, RunRecord, Status
-from farm.sources.listing import OUTPUT_MARK
+from farm.run import out_folder
+from farm.run.out_folder import INCOMING, TESTS
 from farm.system.files import write_text
 from farm.why.compiles import add_up
 
 FORMAT = 1
 SUMMARY = "summary.json"
-
-
-def make_out_folder(out: Path) -> None:
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-        if not any(out.iterdir()):
-            (out / ".gitignore").write_text(OUTPUT_MARK)
-        (out / "logs").mkdir(exist_ok=True)
-    except OSError as error:
-        cause = f"cannot write the results there: {error.strerror}"
-        raise BadInput(cause, place=str(out), remedy="Choose another folder with --out.") from error
-
-
-def artifact_folder(out: Path, cell: str) -> Path:
-    return out / "artifacts" / cell
 
 
 def final_status(cells: tuple[CellRecord, ...], *, interrupted: bool) -> Status:
@@ -66,31 +51,48 @@ def summarize(run: RunRecord) -> dict[str, Any]:
 
 def write_results(journal: Journal, run: RunRecord) -> None:
     out = Path(run.out)
-    make_out_folder(out)
-    # An earlier run's artifacts must not pass for this one's, but a run that never began leaves them be.
-    began = bool(run.visited_nodes)
-    for cell in run.cells:
-        if began and not cell.artifacts:
-            shutil.rmtree(artifact_folder(out, cell.id), ignore_errors=True)
-        if cell.node:
-            log, copy = journal.cell_folder(run.id, cell.id) / "build.log", out / _log_name(cell)
-            if log.exists():
-                shutil.copyfile(log, copy)
-            else:
-                copy.write_text(
-                    f"farm: {cell.failure.cause if cell.failure else cell.status}\n", errors="replace"
-                )
-    write_text(str(out / SUMMARY), json.dumps(summarize(run), indent=2) + "\n", 0o666)
+    if run.status is Status.CANCELLED and out_folder.last_run(out) not in (run.id, None):
+        return  # To cancel an old run must not cost a later one its results.
+    with out_folder.claim(out, run.id):
+        # An earlier run's artifacts must not pass for this one's, but a run that never began leaves them be.
+        if run.visited_nodes:
+            out_folder.clear_strangers(out, run.cells)
+        for cell in run.cells:
+            _write_logs(journal.cell_folder(run.id, cell.id), cell, out)
+        shutil.rmtree(out / INCOMING, ignore_errors=True)
+        write_text(str(out / SUMMARY), json.dumps(summarize(run), indent=2) + "\n", 0o666)
 
 
 def move_results(run: RunRecord, out: Path) -> RunRecord:
-    make_out_folder(out)
-    if out.resolve() != Path(run.out).resolve():
-        for artifact in (artifact for cell in run.cells for artifact in cell.artifacts):
-            (out / artifact.path).parent.mkdir(parents=True, exist_ok=True)
-            with contextlib.suppress(FileNotFoundError):  # Its cell is then built again.
-                shutil.copy(Path(run.out, artifact.path), out / artifact.path)
+    with out_folder.claim(out, run.id):
+        for cell in run.cells if out.resolve() != Path(run.out).resolve() else ():
+            with contextlib.suppress(FileNotFoundError):  # The cell is then built again.
+                _copy_artifacts(cell, Path(run.out), out)
     return dataclasses.replace(run, out=str(out))
+
+
+def _copy_artifacts(cell: CellRecord, old: Path, new: Path) -> None:
+    copies = []
+    for artifact in cell.artifacts:
+        copy = out_folder.incoming(new, cell.id).joinpath(*Path(artifact.path).parts[2:])
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(old / artifact.path, copy)
+        copies.append(dataclasses.replace(artifact, path=str(copy.relative_to(new))))
+    if copies:
+        out_folder.settle(new, cell.id, cell.id, copies, Path(cell.artifacts[0].path).parts[0])
+
+
+def _write_logs(folder: Path, cell: CellRecord, out: Path) -> None:
+    copy = out / _log_name(cell)
+    if not cell.node:
+        copy.unlink(missing_ok=True)
+    elif (folder / "build.log").exists():
+        shutil.copyfile(folder / "build.log", copy)
+    else:
+        copy.write_text(f"farm: {cell.failure.cause if cell.failure else cell.status}\n", errors="replace")
+    out_folder.clear(out, cell.id, [TESTS])
+    if cell.tests and (folder / TESTS).exists():
+        shutil.copytree(folder / TESTS, out / TESTS / cell.id)
 
 
 def _summarize_cell(cell: CellRecord) -> dict[str, Any]:

@@ -31,11 +31,16 @@ def forget_earlier(root: str, patterns: Sequence[str]) -> None:
             if "testlogs" in pattern:
                 files.remove(output + "testlogs")
             elif named and not WILDCARD.search(pattern) and ".runfiles/" not in pattern:
-                for path in filter(
-                    os.path.isfile, (output + it + named.group(1) for it in ("bin/", "genfiles/"))
-                ):
-                    os.chmod(os.path.dirname(path), 0o755)  # A folder that is itself an output is read-only.
-                    os.unlink(path)
+                _forget(output + "bin", named.group(1))
+                _forget(output + "genfiles", named.group(1))
+
+
+def _forget(output: str, name: str) -> None:
+    path = os.path.join(os.path.realpath(output), name)
+    folder = os.path.dirname(path)
+    if os.path.isfile(path) and os.path.realpath(folder) == folder:  # A link could lead anywhere.
+        os.chmod(folder, 0o755)  # One that is itself an output is read-only.
+        os.unlink(path)
 
 
 def keep(patterns: Sequence[str], outputs: Set[str], since: float, folder: str) -> None:

@@ -45,5 +45,20 @@ def test_a_glob_passes_over_what_another_cell_left_in_bazel_bin(keep):
         keep("bazel-bin/*.whl")
 
 
+def test_a_named_output_is_forgotten_in_every_mode_but_not_through_a_link(tmp_path):
+    outputs = tmp_path / "bases/1/execroot/main/bazel-out"
+    doomed = ["k8-opt/bin/a/lib.so", "k8-dbg/bin/a/lib.so", "k8-opt/testlogs/t/test.xml"]
+    for name in (*doomed, "k8-opt/bin/other.so", "source/lib.so"):
+        (outputs / name).parent.mkdir(parents=True, exist_ok=True)
+        (outputs / name).touch()
+    (outputs / "k8-opt/bin/link").symlink_to(outputs / "source")
+
+    patterns = ["./bazel-bin/a/lib.so", "bazel-bin/link/lib.so", "bazel-bin/*.so", "bazel-testlogs/**/*.xml"]
+    artifacts.forget_earlier(str(tmp_path), patterns)
+
+    assert sorted(path.name for path in outputs.rglob("*.*")) == ["lib.so", "other.so"]
+    assert (outputs / "source/lib.so").exists()
+
+
 def test_files_of_one_name_keep_their_folders(keep):
     assert keep("bazel-bin/a/lib.so", "bazel-bin/b/lib.so") == ["bazel-bin/a/lib.so", "bazel-bin/b/lib.so"]

@@ -8,6 +8,8 @@ from rich.live import Live
 from rich.table import Column, Table
 from rich.text import Text
 
+from farm.cli.output import printable
+from farm.history.activity import NodeWait
 from farm.history.records import CellRecord, Status
 from farm.run.scheduler.scheduler import AttemptView, RunView
 from farm.units import format_duration
@@ -46,14 +48,19 @@ class LiveTable:
         ]
         columns[3].ratio = 1  # The one column that gives way.
         table = Table(*columns, box=None, pad_edge=False, expand=True, width=min(self._console.width, 110))
-        for cell in cells:
-            if cell.id in shown:
-                table.add_row(*_row(cell, [it for it in view.attempts if it.cell == cell.id]))
+        waits = {cell: wait for wait in view.waits for cell in wait.cells}
+        for cell in (it for it in cells if it.id in shown):
+            attempts = [it for it in view.attempts if it.cell == cell.id]
+            table.add_row(*(_waiting(cell, waits[cell.id]) if cell.id in waits else _row(cell, attempts)))
         counts = ", ".join(
             f"{count} {status}" for status, count in Counter(it.status for it in cells).items()
         )
         elapsed = format_duration(time.time() - view.run.started)
         self._live.update(Group(table, Text(f"{counts}; {elapsed}", style="dim")), refresh=True)
+
+
+def _waiting(cell: CellRecord, wait: NodeWait) -> list[Text]:
+    return [Text(cell.id), Text(wait.node, "dim"), Text("waiting", "yellow"), Text(printable(f"for {wait}"))]
 
 
 def _row(cell: CellRecord, attempts: list[AttemptView]) -> list[Text]:

@@ -11,17 +11,20 @@ from farm.agent.protocol.host import Facts
 from farm.agent.protocol.jobs import LIST_JOBS, RunningJob
 from farm.agent.protocol.operation import plain
 from farm.agent.protocol.toolchains import LIST_INSTALLED, Installed
+from farm.agent.protocol.turns import LIST_WAITING, Party
 from farm.cli.options import complete_nodes, fleet_option, json_option
-from farm.cli.output import echo_json
+from farm.cli.output import echo_json, printable
 from farm.config.fleet import Fleet, NodeSpec
 from farm.config.tools import VARIABLES
 from farm.errors import FarmError
+from farm.history.activity import name_of
 from farm.nodes.each import on_each_node
 from farm.nodes.facts import measure_facts
 from farm.nodes.merging import group
 from farm.nodes.node import Node
 from farm.nodes.providers.provider import on_demand
 from farm.nodes.selection import fold_names, select_nodes
+from farm.run.job import lock_name
 from farm.toolchains.compatibility import release
 from farm.units import format_size
 
@@ -38,6 +41,7 @@ class NodeStatus(NamedTuple):
     jobs: int
     toolchains: Sequence[Installed]
     work: Sequence[RunningJob]
+    waiting: Sequence[Party]
 
 
 @click.command()
@@ -46,7 +50,7 @@ class NodeStatus(NamedTuple):
 @json_option
 @fleet_option
 def command(fleet: Fleet, nodes: Sequence[str], labels: Sequence[str], as_json: bool) -> None:
-    """Show each node's cores, memory, free disk, GPUs, toolchains and current work.
+    """Show each node's cores, memory, free disk, GPUs, toolchains, current work and waiting runs.
 
     \b
     Examples:
@@ -69,7 +73,8 @@ def command(fleet: Fleet, nodes: Sequence[str], labels: Sequence[str], as_json: 
 def _read_status(node: Node) -> NodeStatus:
     facts = measure_facts(node)
     tools = [tool for tool in node.call(LIST_INSTALLED, node.chosen_store) if tool.name in TOOLS]
-    return NodeStatus(facts, node.spec.jobs or facts.default_jobs, tools, node.call(LIST_JOBS, None))
+    work, waiting = node.call(LIST_JOBS, None), node.call(LIST_WAITING, lock_name(node))
+    return NodeStatus(facts, node.spec.jobs or facts.default_jobs, tools, work, waiting)
 
 
 def _record(spec: NodeSpec, status: NodeStatus | FarmError) -> dict[str, object]:
@@ -87,6 +92,7 @@ def _describe(spec: NodeSpec, status: NodeStatus | FarmError) -> dict[str, list[
     return {
         "state": [f"{work.cell}: {work.step or 'starting'}, run {work.run}" for work in status.work]
         or ["idle"],
+        "waiting": [printable(name_of(it)) for it in status.waiting],
         "cores": [str(status.facts.cores)],
         "jobs": [str(status.jobs)],
         "memory": [format_size(status.facts.memory)],

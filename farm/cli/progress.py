@@ -30,6 +30,8 @@ class ProgressDisplay:
         self._lock = threading.Lock()
         self._last_shown = time.monotonic()
         self._details: dict[str, tuple[str, float]] = {}
+        self._awaited: dict[str, str] = {}
+        """By node, the run that was last said to have it."""
 
     def __enter__(self) -> Self:
         for number in (signal.SIGINT, signal.SIGTERM):
@@ -80,6 +82,11 @@ class ProgressDisplay:
             elif due and not attempt.helper:
                 count = f" {progress.done}/{progress.total}" if progress.total else ""
                 self.say(f"{attempt.cell}: {progress.step}{count} on {attempt.node}")
+        for wait in (it for it in view.waits if it.cells):
+            if due or self._awaited.get(wait.node) != wait.ahead[0].run:
+                self._awaited[wait.node] = wait.ahead[0].run
+                more = f" and {len(wait.cells) - 1} more" if wait.cells[1:] else ""
+                self.say(f"{wait.cells[0]}{more}: waiting on {wait.node} for {wait}")
 
     def _interrupt(self, number: int, frame: FrameType | None) -> None:
         if self._interrupted:

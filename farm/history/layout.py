@@ -17,7 +17,7 @@ from dataclasses import asdict, dataclass, field
 
 from pydantic import TypeAdapter
 
-from farm.history.activity import NodeActivity
+from farm.history.activity import RunActivity
 from farm.history.origin import SHORT_COMMIT, Origin, RunFilter
 from farm.history.records import RunRecord
 
@@ -45,7 +45,7 @@ class SharedRun:
     origin: Origin = field(default_factory=Origin)
     controlled: bool = False
     """It has a controller, which writes this again every few seconds."""
-    activity: tuple[NodeActivity, ...] = ()
+    now: RunActivity = field(default_factory=RunActivity)
     logs: dict[str, SharedLog] = field(default_factory=dict)
     """By cell."""
     actions: dict[str, dict[str, int]] = field(default_factory=dict)

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import IO, TYPE_CHECKING, TypeVar
 
 from farm.history import layout
+from farm.history.activity import RunActivity
 from farm.history.layout import SharedRun
 from farm.history.origin import RunFilter
 from farm.redaction import redact
@@ -74,7 +75,8 @@ class SharedHistory:
             return None
         etag = answer["ETag"]
         if run.controlled and _age(answer) > LAPSE:
-            run, etag = replace(run, controlled=False, activity=()), ""  # It may yet write the same again.
+            run = replace(run, controlled=False, now=RunActivity())
+            etag = ""  # It may yet write the same again.
         if len(self._known) >= RUNS_KEPT:
             by_age = sorted(self._known.copy().items(), key=lambda pair: pair[1][0])
             self._known = dict(by_age[RUNS_KEPT // 2 :])

@@ -14,7 +14,7 @@ from pathlib import Path
 from farm.config.fleet import HistorySpec
 from farm.errors import BadInput, FleetError
 from farm.history import layout
-from farm.history.activity import NodeActivity, read_activity
+from farm.history.activity import RunActivity, read_activity
 from farm.history.copies import RunCopies
 from farm.history.journal import Journal
 from farm.history.layout import SharedRun
@@ -78,9 +78,9 @@ class TeamHistory(Journal):
         theirs = self._theirs(run)
         return theirs.controlled if theirs else super().has_controller(run)
 
-    def activity(self, run: str) -> tuple[NodeActivity, ...]:
+    def activity(self, run: str) -> RunActivity:
         theirs = self._theirs(run)
-        return theirs.activity if theirs else read_activity(self.run_folder(run))
+        return theirs.now if theirs else read_activity(self.run_folder(run))
 
     def cell_folder(self, run: str, cell: str) -> Path:
         """For another controller's run, it holds only what `log_file` and `fetch_actions` have brought."""

@@ -13,7 +13,7 @@ from pathlib import Path
 from farm.config.fleet import HistorySpec
 from farm.errors import FarmError
 from farm.history import layout
-from farm.history.activity import read_activity
+from farm.history.activity import RunActivity, read_activity
 from farm.history.journal import Journal
 from farm.history.layout import LOG_PAGE, SharedLog, SharedRun
 from farm.history.origin import RunFilter
@@ -122,7 +122,7 @@ class RunUpload:
                 record=_masked(record, self._mask),
                 origin=self._journal.origin(self._run),
                 controlled=controlled,
-                activity=read_activity(self._journal.run_folder(self._run)) if controlled else (),
+                now=read_activity(self._journal.run_folder(self._run)) if controlled else RunActivity(),
                 logs={cell: SharedLog(log.job, log.sent) for cell, log in self._logs.items()},
                 actions=self._actions.copy(),
                 artifacts=tuple(sha256 for sha256, sent in self._artifacts.copy().items() if sent),

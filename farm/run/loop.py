@@ -10,9 +10,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol, Self, assert_never
 
+from farm.agent.protocol.turns import Party
 from farm.config.fleet import Fleet
 from farm.errors import FarmError, FleetError
-from farm.history.activity import NodeActivity, write_activity
+from farm.history.activity import NodeActivity, RunActivity, write_activity
 from farm.history.journal import Journal
 from farm.history.records import CellRecord
 from farm.nodes.providers.provider import Provider, Supply, on_demand
@@ -24,7 +25,7 @@ from farm.run.prepare import JobPreparer
 from farm.run.scheduler import messages as m
 from farm.run.scheduler.placement import Experience
 from farm.run.scheduler.scheduler import RunView, Scheduler
-from farm.run.worker import Worker
+from farm.run.worker import LEAVE_PATIENCE, Worker
 from farm.system.threads import in_background
 
 CANCEL_FILE = "cancel"
@@ -83,12 +84,13 @@ class RunLoop:
             else 0,
             post=lambda event: self._events.put((event, None)),
         )
+        self._party = Party(record.id, record.matrix, journal.origin(record.id).who, run.spec.priority)
         self._providers, self._audience = providers, audience
         self._supplies: list[Supply] = []
         self._workers: dict[str, Worker] = {}
         self._attempts: dict[str, AttemptRunner] = {}
         self._over = threading.Event()
-        self._activity: list[NodeActivity] | None = None
+        self._activity: RunActivity | None = None
         self._activity_due = 0.0
 
     def call_nodes(self) -> None:
@@ -117,6 +119,9 @@ class RunLoop:
         self._over.set()
         for worker in self._workers.values():
             worker.dismiss()
+        deadline = time.monotonic() + LEAVE_PATIENCE
+        for worker in self._workers.values():
+            worker.wait_until_out_of_line(max(0, deadline - time.monotonic()))
 
     def handle(self, event: m.Event) -> None:
         if isinstance(event, m.AttemptEnded):
@@ -138,7 +143,7 @@ class RunLoop:
             self._note_activity(view)
 
     def _note_activity(self, view: RunView) -> None:
-        activity = [
+        work = tuple(
             NodeActivity(
                 node=it.node,
                 cell=it.cell,
@@ -148,7 +153,8 @@ class RunLoop:
                 total=it.progress.total,
             )
             for it in view.attempts
-        ]
+        )
+        activity = RunActivity(work=work, waits=view.waits, priority=self._party.priority)
         if activity != self._activity:
             self._activity = activity
             write_activity(self._context.journal.run_folder(self._context.run), activity)
@@ -156,13 +162,17 @@ class RunLoop:
     def _carry_out(self, command: m.Command) -> None:
         match command:
             case m.Connect(spec):
-                worker = Worker(self._context, spec, lambda sender, event: self._events.put((event, sender)))
+                worker = Worker(
+                    self._context, spec, self._party, lambda sender, event: self._events.put((event, sender))
+                )
                 self._workers[spec.name] = worker
                 worker.start()
             case m.Disconnect(node):
                 self._workers.pop(node).dismiss()
             case m.Survey():
                 self._workers[command.node].give(command)
+            case m.AskTurn() | m.LeaveLine():
+                self._workers[command.node].queue_up(command)
             case m.Start():
                 self._attempts[command.job] = AttemptRunner(self._context, command)
                 self._workers[command.node].give(self._attempts[command.job])

@@ -4,7 +4,8 @@ import itertools
 import re
 from dataclasses import dataclass, field
 
-from farm.history.activity import NodeActivity
+from farm.agent.protocol.turns import Party
+from farm.history.activity import NodeActivity, NodeWait, RunActivity
 from farm.history.origin import Origin, RunFilter
 from farm.history.records import Attempt, CellRecord, NodeRecord, RunRecord, Status
 from farm.history.team import TeamHistory
@@ -33,6 +34,24 @@ class NodeNow:
     work: list[NodeWork] = field(default_factory=list)
     last: NodeWork | None = None
     """The latest attempt that has ended."""
+    line: list[Party] = field(default_factory=list)
+    """The runs that wait for it, in the order in which they will get it."""
+    holder: Party | None = None
+    """The run that those say has it, which may keep its history elsewhere."""
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self.work or self.holder)
+
+
+@dataclass(frozen=True, kw_only=True)
+class WaitingRun:
+    """A live run's cells that have no node yet."""
+
+    run: RunRecord
+    waits: list[NodeWait]
+    others: list[str]
+    """The cells that wait for no other run, but for this one's nodes or cells."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,17 +59,20 @@ class FleetNow:
     """The nodes, and the cells of live runs that have none yet."""
 
     nodes: list[NodeNow]
-    waiting: list[tuple[RunRecord, list[CellRecord]]]
+    waiting: list[WaitingRun]
+    live: frozenset[str]
+    """The ids of the runs that have a controller."""
 
 
 def survey_nodes(history: TeamHistory) -> FleetNow:
     unfinished = itertools.islice(history.search(RunFilter(status=Status.RUNNING)), MOST_UNFINISHED)
     live = {run.id: run for run in unfinished if history.has_controller(run.id)}
     recent = [run for run in itertools.islice(history.runs(), RECENT_RUNS) if run.id not in live]
+    activities = {run: history.activity(run) for run in live}
     nodes: dict[str, NodeNow] = {}
     for run in (*live.values(), *recent):
         origin = history.origin(run.id)
-        doing = {(it.node, it.cell): it for it in history.activity(run.id)} if run.id in live else {}
+        doing = {(it.node, it.cell): it for it in activities.get(run.id, RunActivity()).work}
         for record in run.nodes:
             nodes.setdefault(record.name, NodeNow(record=record))
         for cell, attempt in ((each, it) for each in run.cells for it in each.attempts):
@@ -63,11 +85,24 @@ def survey_nodes(history: TeamHistory) -> FleetNow:
                 node.last = work
     for node in nodes.values():
         node.work.sort(key=lambda work: work.attempt.started)
-    queued = ((run, [cell for cell in run.cells if cell.status is Status.QUEUED]) for run in live.values())
+    waits = [(wait, live[run]) for run, activity in activities.items() for wait in activity.waits]
+    for wait, run in sorted(waits, key=lambda pair: len(pair[0].ahead)):
+        node = nodes.setdefault(wait.node, NodeNow(record=NodeRecord(name=wait.node)))
+        party = Party(run.id, run.matrix, history.origin(run.id).who, activities[run.id].priority)
+        # The last in line knows all of it.
+        node.holder, *node.line = (*wait.ahead, party)
+    queued = (_waiting(run, activities[run.id]) for run in reversed(live.values()))
     return FleetNow(
         nodes=[nodes[name] for name in sorted(nodes, key=_natural)],
-        waiting=[(run, cells) for run, cells in queued if cells][::-1],
+        waiting=[it for it in queued if it.waits or it.others],
+        live=frozenset(live),
     )
+
+
+def _waiting(run: RunRecord, activity: RunActivity) -> WaitingRun:
+    behind = {cell for wait in activity.waits for cell in wait.cells}
+    others = [cell.id for cell in run.cells if cell.status is Status.QUEUED and cell.id not in behind]
+    return WaitingRun(run=run, waits=[it for it in activity.waits if it.cells], others=others)
 
 
 def _natural(name: str) -> str:

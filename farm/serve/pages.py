@@ -12,6 +12,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import PurePosixPath
 
 from farm.errors import BadInput, FarmError
+from farm.history.activity import RunActivity
 from farm.history.origin import SHORT_COMMIT, Origin, RunFilter
 from farm.history.records import CellRecord, Obstacle, RunRecord, Status
 from farm.history.team import TeamHistory
@@ -86,7 +87,7 @@ class Pages:
             "run.html",
             **page_values(facts),
             origin=self._history.origin(run.id),
-            activity=self._history.activity(run.id) if facts.status == Status.RUNNING else (),
+            activity=self._history.activity(run.id) if facts.status == Status.RUNNING else RunActivity(),
         )
 
     def nodes(self) -> str:

@@ -5,6 +5,7 @@ import itertools
 from pathlib import Path
 
 from farm.agent.protocol.host import Facts, Gpu
+from farm.agent.protocol.turns import Standing
 from farm.config.fleet import NodeSpec
 from farm.history.records import Blame, CellRecord, Failure, RunRecord
 from farm.matrix.cell import Build, Cell
@@ -49,6 +50,9 @@ class Schedule:
         self.saved = {}
         self.started = {}
         """Each node's latest `Start`."""
+        self.taken = {}
+        """By node, the parties that are ahead in its line. Any other node grants each turn at once."""
+        self.asked = {}
         self.offer(nodes)
 
     def send(self, event):
@@ -56,7 +60,13 @@ class Schedule:
         self.commands += commands
         self.saved |= {it.cell.id: it.cell for it in commands if isinstance(it, m.SaveCell)}
         self.started |= {it.node: it for it in commands if isinstance(it, m.Start)}
+        for asked in (it for it in commands if isinstance(it, m.AskTurn)):
+            self.asked[asked.node] = asked
+            self.move(asked.node, *self.taken.get(asked.node, ()))
         return commands
+
+    def move(self, name, *ahead, must_give_way=False):
+        self.send(m.TurnMoved(name, self.asked[name].turn, Standing(ahead, must_give_way)))
 
     def offer(self, nodes, pending=None):
         return self.send(m.NodesOffered([Supply(list(map(node, nodes)), pending, "it was taken back")]))

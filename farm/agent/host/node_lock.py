@@ -21,7 +21,7 @@ def lock_paths(root: str, name: LockName) -> List[str]:
 
 
 @contextlib.contextmanager
-def held(paths: List[str]) -> Iterator[bool]:
+def held(paths: List[str], kind: int = fcntl.LOCK_EX) -> Iterator[bool]:
     """Tries to take the locks, without waiting, and says whether it has them."""
     with contextlib.ExitStack() as stack:
         free = True
@@ -29,13 +29,19 @@ def held(paths: List[str]) -> Iterator[bool]:
             try:
                 descriptor = _open(path)
                 stack.callback(os.close, descriptor)
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
             except BlockingIOError:
                 free = False
             except OSError:
                 if path == paths[0]:  # Only the shared lock is a courtesy.
                     raise
         yield free
+
+
+def is_held(paths: List[str]) -> bool:
+    """Those who only look do not keep one another out."""
+    with held(paths, fcntl.LOCK_SH) as free:
+        return not free
 
 
 def _open(path: str) -> int:

@@ -3,6 +3,7 @@
 import os
 from typing import Dict, List, Mapping, NamedTuple
 
+from farm.agent.host import line
 from farm.agent.protocol import operation
 from farm.agent.protocol.jobs import JobSpec
 from farm.system import files
@@ -28,6 +29,10 @@ class StartedJob(NamedTuple):
         env = {**self.node_env, **self.spec.bazel.env, **self.spec.env, **own}
         path = ":".join(filter(None, [launcher, own.get("PATH"), self.spec.path]))
         return {**env, "PATH": path, "FARM_BAZEL": os.path.join(launcher, "bazel")}
+
+    def must_stop(self) -> bool:
+        is_cancelled = os.path.exists(os.path.join(self.folder, "cancel"))
+        return is_cancelled or (self.spec.helper and line.is_wanted(self.locks, self.spec.run))
 
 
 def job_folder(root: str, job: str) -> str:

@@ -118,12 +118,6 @@ def collect(job: str, call: Call[jobs.ResultFile]) -> None:
     files.write_text(os.path.join(folder, "collected"), "")
 
 
-@jobs.IS_FREE.serves
-def is_free(lock: jobs.LockName, call: Call[None]) -> bool:
-    with node_lock.held(node_lock.lock_paths(call.root, lock)) as free:
-        return free
-
-
 @jobs.LIST_JOBS.serves
 def current(request: None, call: Call[None]) -> Sequence[RunningJob]:
     running = []

@@ -55,6 +55,8 @@ class JobSpec(NamedTuple):
     """How many nodes share leases, or 0 without them."""
     secrets: Sequence[str]
     shares_compiles: bool = False
+    helper: bool = False
+    """It only helps another node, so it stops as soon as another run wants this one."""
 
 
 class JobStatus(NamedTuple):
@@ -180,7 +182,6 @@ CANCEL_JOB = Operation[str, None, None]("job.operations.cancel")
 COLLECT_JOB = Operation[str, None, ResultFile]("job.operations.collect")
 STOP_JOBS = Operation[RunJobs, None, None]("job.operations.stop_run")
 """Returns when they have ended."""
-IS_FREE = Operation[LockName, bool, None]("job.operations.is_free")
 LIST_JOBS = Operation[None, Sequence[RunningJob], None]("job.operations.current")
 RUN_TRIAL = Operation[TrialSpec, Optional[int], None]("job.trial.run")
 """Streams its output, and answers with its exit status: none if it ran out of time."""

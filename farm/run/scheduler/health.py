@@ -21,8 +21,6 @@ class NodeState(Enum):
     UNREACHED = auto()
     SURVEYING = auto()
     READY = auto()
-    BUSY = auto()
-    """Another run holds it."""
     WITHDRAWN = auto()
     """Its provider no longer offers it."""
 

@@ -6,6 +6,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from farm.agent.protocol.host import Facts
+from farm.agent.protocol.turns import Standing
 from farm.config.fleet import NodeSpec
 from farm.history.records import Artifact, CellRecord, Failure, RunRecord, Status
 from farm.matrix.cell import Cell
@@ -41,7 +42,7 @@ class Ending(Enum):
     NODE_FAILED = auto()
     OUT_OF_MEMORY = auto()
     NODE_BUSY = auto()
-    """Another run holds the node, so nothing was tried."""
+    """A build that did not wait for its turn has the node, so nothing was tried."""
     CANNOT_HELP = auto()
     """The node's action keys would differ from the owner's, so nothing was tried."""
 
@@ -125,10 +126,12 @@ class CellsRefused:
 
 
 @dataclass(frozen=True)
-class NodeFreed:
-    """The other run that held a node has let it go."""
+class TurnMoved:
+    """The first answer to `AskTurn`, and each that differs from the last."""
 
     node: str
+    turn: str
+    standing: Standing
 
 
 @dataclass(frozen=True)
@@ -188,7 +191,7 @@ class Tick:
 
 
 Event = (
-    NodesOffered | NodeConnected | NodeSurveyed | CellsRefused | NodeFreed | NodeUnreachable
+    NodesOffered | NodeConnected | NodeSurveyed | CellsRefused | TurnMoved | NodeUnreachable
     | StageReached | Progressed | AttemptEnded
     | Noted | CannotStart | Cancelled | Tick
 )  # fmt: skip
@@ -218,6 +221,24 @@ class Survey:
     """Whether to stop this run's jobs there first, since nobody follows them."""
     resumed_job: str | None
     """The one job that is no stray."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class AskTurn:
+    """Go to the back of the node's line, which ends any turn that the run has there."""
+
+    node: str
+    turn: str
+    helper: bool
+    holding: bool = False
+    """The run has a job there already, so it does not wait."""
+
+
+@dataclass(frozen=True)
+class LeaveLine:
+    """Give up the run's place in the node's line, or its turn."""
+
+    node: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -279,4 +300,8 @@ class Say:
     message: str
 
 
-Command = Connect | Disconnect | Survey | Start | Proceed | Stop | Drop | SaveCell | SaveRun | Say
+Command = (
+    Connect | Disconnect | Survey | AskTurn | LeaveLine
+    | Start | Proceed | Stop | Drop
+    | SaveCell | SaveRun | Say
+)  # fmt: skip

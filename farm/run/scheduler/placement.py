@@ -97,7 +97,7 @@ class CellQueue:
     def end_reservations(self, node: str | None = None) -> None:
         self._reserved = {cell: it for cell, it in self._reserved.items() if node and it != node}
 
-    def take(self, node: str, offered: Traits, allowed: Callable[[Cell], bool]) -> Cell | None:
+    def choose(self, node: str, offered: Traits, allowed: Callable[[Cell], bool]) -> Cell | None:
         suitable = [line for traits, line in self._lines.items() if traits.met_by(offered)]
         open_cells = (
             filter(lambda it: self._reserved.get(it.id, node) == node and allowed(it), line)
@@ -111,12 +111,7 @@ class CellQueue:
             # Cells that few nodes can take go first on those nodes.
             return cell.id in self._reserved, len(cell.labels) + cell.gpu, warm, self._seconds(cell)
 
-        chosen = max(candidates, key=rank, default=None)
-        if chosen:
-            self.remove(chosen)
-        if self._reserved:
-            self.end_reservations(node)
-        return chosen
+        return max(candidates, key=rank, default=None)
 
     def _seconds(self, cell: Cell) -> float:
         return self._experience.seconds.get(cell.id, self._unknown)

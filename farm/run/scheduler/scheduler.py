@@ -8,6 +8,7 @@ from enum import Enum, auto
 from typing import assert_never
 
 from farm.config.fleet import NodeSpec
+from farm.history.activity import NodeWait
 from farm.history.records import Attempt, Blame, Failure, RunRecord, Status
 from farm.matrix.cell import Cell
 from farm.nodes.providers.provider import Supply
@@ -16,6 +17,7 @@ from farm.run.scheduler.health import FleetHealth, NodeHealth, NodeState
 from farm.run.scheduler.messages import Ending, Outcome, Stage
 from farm.run.scheduler.placement import CellQueue, Experience, Traits, Underway, cell_to_help
 from farm.run.scheduler.recorder import Recorder
+from farm.run.scheduler.turns import Places
 
 MAX_ATTEMPTS = 6
 RESERVATION_SECONDS = 5.0
@@ -77,6 +79,7 @@ class RunView:
 
     run: RunRecord
     attempts: tuple[AttemptView, ...]
+    waits: tuple[NodeWait, ...] = ()
 
 
 class Scheduler:
@@ -100,6 +103,7 @@ class Scheduler:
                 self._dependents[upstream].append(cell)
         self._queue = CellQueue(experience)
         self._health = FleetHealth()
+        self._places = Places(job_ids, self._commands.append)
         self._by_node: dict[str, _LiveAttempt] = {}
         self._by_job: dict[str, _LiveAttempt] = {}
         self._slot_limits: dict[str, int] = {}
@@ -122,7 +126,17 @@ class Scheduler:
             AttemptView(cell=it.cell.id, node=it.node, helper=it.helper, progress=it.progress)
             for it in self._by_job.values()
         )
-        return RunView(run=self._records.run, attempts=tuple(attempts))
+        return RunView(run=self._records.run, attempts=tuple(attempts), waits=self._waits())
+
+    def _waits(self) -> tuple[NodeWait, ...]:
+        """Each queued cell is shown at the node where the fewest are ahead of it."""
+        waits, demands = [], self._queue.demands()
+        for name, ahead in sorted(self._places.waits().items(), key=lambda it: len(it[1])):
+            met = [it for it in demands if it.met_by(self._health.nodes[name].traits)]
+            demands = [it for it in demands if it not in met]
+            cells = tuple(cell.id for asked in met for cell in self._queue.asking_for(asked))
+            waits.append(NodeWait(node=name, ahead=ahead, cells=cells))
+        return tuple(waits)
 
     def nodes_with_strays(self) -> list[NodeSpec]:
         return [
@@ -143,9 +157,9 @@ class Scheduler:
                 self._put_to_work(event)
             case m.CellsRefused():
                 self._take_refusal(event)
-            case m.NodeFreed():
-                if (node := self._health.nodes[event.node]).state is NodeState.BUSY:
-                    node.state = NodeState.READY
+            case m.TurnMoved():
+                if self._places.hear(event):
+                    self._follow_line(event)
             case m.NodeUnreachable():
                 self._lose(event)
             case m.StageReached():
@@ -232,6 +246,7 @@ class Scheduler:
         node = self._health.nodes[event.node]
         node.state, node.has_strays = NodeState.READY, False
         if (resumed := self._by_node.get(event.node)) and resumed.slots is None:
+            self._places.take_over(event.node, helper=resumed.helper)
             self._start(resumed, node)
         self._assign(node)
 
@@ -256,27 +271,53 @@ class Scheduler:
             self._records.note(f"{event.node} is out of reach: {event.cause}")
         node.state, node.problem, node.remedy = NodeState.UNREACHED, event.cause, event.remedy
         self._queue.end_reservations(event.node)
+        self._places.leave(event.node)
         if attempt and attempt.state is not AttemptState.PUBLISHING:  # Which no longer needs the node.
             self._drop(attempt, _node_failed(f"{event.node} was lost: {event.cause}", event.remedy))
 
     # Attempts begin.
 
+    def _follow_line(self, event: m.TurnMoved) -> None:
+        if attempt := self._by_node.get(event.node):
+            self._stop([attempt] if event.standing.must_give_way else [])
+        elif not event.standing.ahead:
+            self._assign(self._health.nodes[event.node], self._underway())
+        elif event.node in self._places.waits():
+            self._queue.end_reservations(event.node)
+            self._records.note(f"{event.node} is busy with another run, and joins this one when it is free.")
+
     def _assign(self, node: NodeHealth, underway: Sequence[Underway] = ()) -> None:
-        """Gives a free node a cell of its own, or else one of those `underway` to help with."""
+        """Gives a free node a cell of its own, or else one of those `underway` to help with.
+
+        Until the run's turn comes the cell stays in the queue, so it goes to whichever node is free first.
+        """
         name = node.spec.name
-        is_free = node.state is NodeState.READY and name not in self._by_node
-        if not is_free or self._cancelled or self._health.is_set_aside(node):
+        if name in self._by_node:
             return
-        owned = self._queue.take(name, node.traits, lambda it: self._may_try(it, node))
+        if node.state is not NodeState.READY or self._cancelled or self._health.is_set_aside(node):
+            self._places.leave(name)
+            return
+        owned = self._queue.choose(name, node.traits, lambda it: self._may_try(it, node))
         welcome = (
             it for it in underway if it.cell.id not in node.declined and it.cell.id not in node.refusals
         )
-        if cell := owned or cell_to_help(welcome, node.traits):
-            attempt = _LiveAttempt(job=next(self._job_ids), node=name, cell=cell, helper=not owned)
-            self._by_node[name] = self._by_job[attempt.job] = attempt
-            record = Attempt(job=attempt.job, node=name, started=self._now.wall, helper=attempt.helper)
-            self._records.begin(cell.id, record)
-            self._start(attempt, node)
+        if not owned:
+            self._queue.end_reservations(name)
+        if not (cell := owned or cell_to_help(welcome, node.traits)):
+            self._places.leave(name)
+        elif self._places.take(name, helper=not owned):
+            self._begin(cell, node, helper=not owned)
+
+    def _begin(self, cell: Cell, node: NodeHealth, *, helper: bool) -> None:
+        name = node.spec.name
+        if not helper:
+            self._queue.remove(cell)
+            self._queue.end_reservations(name)
+        attempt = _LiveAttempt(job=next(self._job_ids), node=name, cell=cell, helper=helper)
+        self._by_node[name] = self._by_job[attempt.job] = attempt
+        record = Attempt(job=attempt.job, node=name, started=self._now.wall, helper=helper)
+        self._records.begin(cell.id, record)
+        self._start(attempt, node)
 
     def _start(self, attempt: _LiveAttempt, node: NodeHealth) -> None:
         cell = attempt.cell
@@ -350,13 +391,9 @@ class Scheduler:
     def _end(self, attempt: _LiveAttempt, outcome: Outcome) -> None:
         del self._by_job[attempt.job], self._by_node[attempt.node]
         node, cell = self._health.nodes.get(attempt.node), attempt.cell
-        if node and node.state is NodeState.READY and outcome.ending is Ending.NODE_BUSY:
-            node.state = NodeState.BUSY
-            self._records.note(
-                f"{attempt.node} is busy with another run, and joins this one when it is free."
-            )
         if attempt.helper:
-            if node and attempt.state is not AttemptState.STOPPING:
+            gave_way = outcome.ending in (Ending.CANCELLED, Ending.NODE_BUSY)
+            if node and attempt.state is not AttemptState.STOPPING and not gave_way:
                 node.declined.add(cell.id)
             self._records.end(cell.id, attempt.job, outcome, None, self._now.wall)
             return
@@ -466,7 +503,7 @@ class Scheduler:
         if not helpers:
             return
         leaving = {it.node for it in helpers if it.state is AttemptState.STOPPING}
-        spare = (self._health.nodes.keys() - self._by_node.keys()) | leaving
+        spare = (self._health.nodes.keys() - self._by_node.keys() - self._places.waits().keys()) | leaving
         for cell in self._queue.cells():
             if any(it.cell is cell for it in helpers):
                 continue

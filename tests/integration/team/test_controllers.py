@@ -1,6 +1,7 @@
 """Controllers with empty homes see each other's runs, through a real MinIO."""
 
 import json
+import re
 
 from tests.parts.loopback import wait_until
 from tests.parts.sshd import sshd
@@ -10,14 +11,32 @@ def statuses(project):
     return {run["run"]: run["status"] for run in json.loads(project.farm("runs", "--json").stdout)["runs"]}
 
 
-def test_three_controllers_build_at_once_and_a_fourth_sees_all(controller, matrix, s3, tmp_path):
+def waits(project):
+    return [line for line in (project.folder / "farm.log").read_text().splitlines() if ": waiting on" in line]
+
+
+def test_three_controllers_take_turns_by_priority_and_a_fourth_sees_all(controller, matrix, s3, tmp_path):
     three, fourth = [controller(name) for name in ("a", "b", "c")], controller("d")
     failing = f'echo "log of $MODE"; [ "$MODE" = opt ] || [ -e {tmp_path}/fixed ]'
+    order, builds = tmp_path / "order", []
     with sshd(tmp_path / "sshd", ["shared"]) as server:
-        for project in three:
+        for project, priority in zip(three, (0, 0, 5), strict=True):
             project.ssh_fleet(server, ["shared"], history=s3.url)
-        builds = [project.start_build(matrix(failing, ["opt", "dbg"])) for project in three]
+            steps = f"printf {project.folder.name} >> {order}; until [ -e {tmp_path}/go ]; do sleep 0.1; done"
+            builds.append(
+                project.start_build(matrix(f"{steps}; {failing}", ["opt", "dbg"]), "--priority", priority)
+            )
+            wait_until(
+                order.exists if project is three[0] else lambda it=project: waits(it), "its place in line"
+            )
+        assert re.match(
+            r"opt and 1 more: waiting on shared for kernels by a@\S+ \(run \S+\)$", waits(three[2])[0]
+        )
+        (node,) = json.loads(three[0].farm("nodes", "--json").stdout)["nodes"]
+        assert [(it["who"][0], it["priority"]) for it in node["waiting"]] == [("c", 5), ("b", 0)]
+        (tmp_path / "go").touch()
         assert [build.wait() for build in builds] == [1, 1, 1]
+    assert order.read_text() == "accbab"
 
     ids = [project.summary()["run"] for project in three]
     seen = {run["run"]: run for run in json.loads(fourth.farm("runs", "--json").stdout)["runs"]}
@@ -32,6 +51,32 @@ def test_three_controllers_build_at_once_and_a_fourth_sees_all(controller, matri
     (tmp_path / "fixed").touch()
     again = fourth.build(matrix(failing, ["opt", "dbg"]), "--rerun-failed")
     assert [cell["id"] for cell in again["cells"]] == ["dbg"]
+
+
+def test_a_killed_controllers_place_lapses_and_a_cancelled_ones_is_given_up(controller, matrix, tmp_path):
+    first, _, _, last = runs = [controller(name) for name in ("first", "killed", "cancelled", "last")]
+    builds = []
+    for project in runs:
+        project.write("farm.yaml", {"nodes": {"one": {"local": True, "root": str(first.root("one"))}}})
+        builds.append(
+            project.start_build(
+                matrix(f"touch {tmp_path}/began; until [ -e {tmp_path}/go ]; do sleep 0.1; done")
+            )
+        )
+        wait_until(
+            (tmp_path / "began").exists if project is first else lambda it=project: waits(it),
+            "its place in line",
+        )
+    assert waits(last)[0].endswith("and 2 other runs")
+
+    builds[1].kill()
+    builds[2].terminate()
+    assert builds[2].wait() == 130
+    assert len(list(first.root("one").glob("*.ticket-*"))) == 3
+    (tmp_path / "go").touch()
+
+    assert (builds[0].wait(), builds[3].wait()) == (0, 0)
+    assert not list(first.root("one").glob("*.ticket-*"))
 
 
 def test_a_build_passes_while_s3_is_down_and_the_next_one_sends_it(controller, matrix, s3):

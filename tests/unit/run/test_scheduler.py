@@ -1,3 +1,5 @@
+from farm.agent.protocol.turns import Party, Standing
+from farm.history.activity import NodeWait
 from farm.run.scheduler import messages as m
 from farm.run.scheduler.scheduler import MAX_ATTEMPTS, RETURN_PATIENCE
 from tests.parts.schedule import BROKEN_CODE, BROKEN_NODE, PASSED, Schedule, cell, facts, node
@@ -118,6 +120,55 @@ def test_a_helper_is_recalled_for_the_cell_of_a_lost_node():
     assert it.was_told(m.Stop, "z")
     it.end("z", m.Outcome(m.Ending.CANCELLED))
     assert it.building("z") == "b"
+
+
+def test_a_cell_says_whom_it_waits_for_and_takes_whichever_node_is_free_first():
+    it = Schedule([cell("a")], "xy", warm={"a": "x"})
+    it.taken = {"x": [Party("nightly"), Party("next")], "y": [Party("release")]}
+    assert it.connect(*"xy") == [None, None]
+    assert it.scheduler.view().waits[0] == NodeWait(node="y", ahead=(Party("release"),), cells=("a",))
+    it.move("y")
+    it.wait()
+    assert (it.building("y"), it.scheduler.view().waits) == ("a", ())
+    assert m.LeaveLine("x") in it.commands
+
+
+def test_a_turn_that_was_given_up_starts_nothing():
+    it = Schedule(list(map(cell, "ab")), "x")
+    it.connect("x")
+    first, it.taken = it.asked["x"], {"x": [Party("other")]}
+    it.end("x", PASSED)
+    it.send(m.TurnMoved("x", first.turn, Standing()))
+    assert it.building("x") is None
+
+
+def test_a_helper_gives_way_to_another_run_and_helps_again_afterwards():
+    it = Schedule([cell("a")], "xy")
+    it.connect(*"xy")
+    it.run_with_backlog("x", total=10)
+    it.wait()
+    it.reach("y", m.Stage.SEND)
+    it.move("y", must_give_way=True)
+    assert it.was_told(m.Stop, "y")
+    it.taken = {"y": [Party("other")]}
+    it.end("y", m.Outcome(m.Ending.CANCELLED))
+    it.wait()
+    assert (it.building("y"), it.scheduler.view().waits) == (None, ())
+    it.move("y")
+    assert it.building("y") == "a"
+
+
+def test_a_helper_is_recalled_when_the_only_idle_node_is_another_runs():
+    it = Schedule([cell("a"), cell("b")], "wxyz")
+    it.taken = {"w": [Party("other")]}
+    it.connect(*"xyzw")
+    it.run_with_backlog("x", total=10)
+    it.wait()
+    it.reach("z", m.Stage.SEND)
+    it.send(m.NodeUnreachable("y", "gone"))
+    it.wait()
+    it.wait()
+    assert it.was_told(m.Stop, "z")
 
 
 def test_a_cancel_keeps_a_cell_from_publishing_unless_it_has_begun_to():

@@ -6,6 +6,7 @@ import random
 
 import pytest
 
+from farm.agent.protocol.turns import Party, Standing
 from farm.history.records import Status
 from farm.nodes.providers.provider import Supply
 from farm.run.opening import reopened
@@ -60,6 +61,7 @@ class World:
             run, self.cells, Experience({}, {}), schedule.JOB_IDS, fail_fast=self.fail_fast
         )
         self.nodes, self.jobs, self.cancelled = {}, {}, False
+        self.asked, self.granted = {}, {}
         self.published = set()
         self.offer()
 
@@ -84,6 +86,12 @@ class World:
                 del self.nodes[name]
             case m.Survey():
                 self.nodes[command.node] = "surveying"
+            case m.AskTurn():
+                assert command.node not in [it.start.node for it in self.jobs.values()]
+                self.asked[command.node] = command
+                self.granted[command.node] = command.holding
+            case m.LeaveLine(name):
+                del self.asked[name]
             case m.Start():
                 self.check_start(command)
                 self.jobs[command.job] = Job(command)
@@ -102,6 +110,8 @@ class World:
                 assert record.status is not Status.CANCELLED or record.id not in self.published
 
     def check_start(self, start):
+        assert self.granted.pop(start.node)  # Each attempt has a turn of its own.
+        assert self.asked[start.node].helper == start.helper
         cell, record, others = start.cell, self.saved[start.cell.id], [it.start for it in self.jobs.values()]
         assert self.nodes[start.node] == "ready"
         assert start.node not in [it.node for it in others]
@@ -140,9 +150,12 @@ class World:
             self.send(m.CellsRefused(name, refused, schedule.BROKEN_CODE.failure))
             self.nodes[name] = "ready"
             self.send(m.NodeSurveyed(name))
-        elif state == "busy":
-            self.nodes[name] = "ready"
-            self.send(m.NodeFreed(name))
+        elif asked := self.asked.get(name):
+            is_waiting = self.granted.get(name) is False and self.is_unlucky(3)
+            if name in self.granted:
+                self.granted[name] = not is_waiting
+            standing = Standing([Party("other")] * is_waiting, asked.helper and self.is_unlucky())
+            self.send(m.TurnMoved(name, asked.turn, standing))
 
     def step_job(self, job):
         name, stages = job.start.job, list(m.Stage)
@@ -151,8 +164,6 @@ class World:
             self.send(m.Progressed(name, m.Progress(backlog=self.random.randint(0, 3), total=9)))
         elif outcome := self.ending_of(job, stage):
             del self.jobs[name]
-            if outcome.ending is m.Ending.NODE_BUSY:
-                self.nodes[job.start.node] = "busy"
             self.send(m.AttemptEnded(name, outcome))
         else:
             self.send(m.StageReached(name, stages[job.stage]))
@@ -172,6 +183,8 @@ class World:
         while not self.scheduler.is_settled:
             assert self.steps < MOST_STEPS, "the run does not end"
             self.step()
+        self.send(m.Tick())
+        assert not self.asked, "the run still stands in a line"
         return self.scheduler.view().run
 
 

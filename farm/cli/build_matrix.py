@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from farm.cli.matrix_options import matrix_options
 from farm.cli.options import fleet_option, json_option, only_option
 from farm.cli.progress import ProgressDisplay
 from farm.cli.results import conclude
@@ -26,6 +27,7 @@ from farm.run.run import start_detached, start_run
     help="Where summary.json, the artifacts and the logs go. Default: farm-out.",
 )
 @only_option
+@matrix_options
 @click.option("--rerun-failed", is_flag=True, help="Build only the cells that did not pass last time.")
 @click.option("--fail-fast", is_flag=True, help="Stop the other cells when one fails.")
 @click.option(
@@ -47,6 +49,7 @@ def command(fleet: Fleet, detach: bool, as_json: bool, **request: Any) -> None:
     Examples:
       farm build-matrix matrix.yaml
       farm build-matrix matrix.yaml --only mode=opt --out wheels
+      farm build-matrix matrix.yaml --ref v1.2 --set channel=stable --name release
     """
     arguments = (RunRequest(**request), fleet, Journal(farm_home()), ProgressDisplay())
     if not detach:

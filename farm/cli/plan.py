@@ -5,12 +5,15 @@ from pathlib import Path
 
 import click
 
+from farm.cli.matrix_options import matrix_options
 from farm.cli.options import json_option, only_option
 from farm.cli.output import aligned, echo_json
+from farm.matrix.arguments import Arguments
 from farm.matrix.cell import Cell, Plan
 from farm.matrix.describe import cell_steps, plan_json
 from farm.matrix.load import load_plan
 from farm.matrix.review import beyond_sources
+from farm.sources.revisions import Revisions
 from farm.units import counted
 
 _MOST_SHOWN_IN_FULL = 4
@@ -19,20 +22,24 @@ _MOST_SHOWN_IN_FULL = 4
 @click.command()
 @click.argument("matrix", type=click.Path(path_type=Path), default="matrix.yaml")
 @only_option
+@matrix_options
 @click.option(
     "--steps/--no-steps",
     default=None,
     help=f"Show each cell's exact steps. Default: in a plan of up to {_MOST_SHOWN_IN_FULL} cells.",
 )
 @json_option
-def command(matrix: Path, only: tuple[str, ...], steps: bool | None, as_json: bool) -> None:
+def command(
+    matrix: Path, only: tuple[str, ...], arguments: Arguments, steps: bool | None, as_json: bool
+) -> None:
     """Expand and check MATRIX, and show what each cell would do. It contacts no node.
 
     \b
     Example:
       farm plan matrix.yaml --only mode=dbg --steps
     """
-    plan = load_plan(matrix, only=only)
+    revisions = Revisions(None, lambda warning: click.echo(warning, err=True))
+    plan = load_plan(matrix, only=only, arguments=arguments, revisions=revisions.of)
     plan = replace(plan, warnings=(*plan.warnings, *dict.fromkeys(beyond_sources(plan.cells))))
     if as_json:
         echo_json(plan_json(plan))

@@ -122,7 +122,7 @@ def _goals_of(matrix: Path, scratch: Path) -> list[tuple[Goal, frozenset[str]]]:
 def _copy_bazel_settings(source: GitSource, workspace: str, scratch: Path) -> Path:
     """A clone serves every ref of its repository, so it cannot be held on to."""
     folder = Path(tempfile.mkdtemp(dir=scratch))
-    with checked_out(source, SourceStore(farm_home()).clones) as clone:
+    with checked_out(source.exact, SourceStore(farm_home()).clones) as clone:
         for name in VERSION_FILES:
             if (clone / workspace / name).exists():
                 shutil.copy(clone / workspace / name, folder)

@@ -207,6 +207,8 @@ class RunRecord:
     status: Status = Status.RUNNING
     finished: float | None = None
     leases: bool = True
+    named: bool = False
+    """`--name` gave it the name in `matrix`."""
     nodes: tuple[NodeRecord, ...] = ()
     cells: tuple[CellRecord, ...] = ()
     notes: tuple[str, ...] = ()

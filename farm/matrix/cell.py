@@ -1,7 +1,7 @@
 """An expanded matrix, as records."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from farm.config.tools import ToolchainSpec
@@ -13,6 +13,24 @@ class GitSource:
 
     url: str
     ref: str | None = None
+    commit: str | None = None
+    """What the ref stands for, once that is settled."""
+
+    @property
+    def exact(self) -> "GitSource":
+        return replace(self, ref=self.commit or self.ref)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Revision:
+    """What `${{ source.commit }}` and `${{ source.describe }}` stand for, as far as it is known."""
+
+    commit: str | None = None
+    describe: str | None = None
+
+
+RevisionFinder = Callable[[str, Path | GitSource, bool], Revision]
+"""Takes a cell's id, its source, and whether `describe` is wanted, which may take a fetch."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,10 +112,12 @@ class Cell:
     id: str
     """Safe as a file name, and unique in its plan."""
     matrix: str
+    """Its file's `name`, whatever `--name` says, so that runs of any name share a warm workspace."""
     values: Mapping[str, str]
     source: Path | GitSource
     bind: Callable[[Mapping[str, str]], Build] = field(compare=False, repr=False)
     """Takes `Toolchain.variables`, which are known only on a node."""
+    revision: Revision = Revision()
     workspace: str = "."
     """The folder inside the source where Bazel and the steps run."""
     needs: ToolchainSpec = field(default_factory=ToolchainSpec)

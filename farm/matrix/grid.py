@@ -20,11 +20,12 @@ Choice = Mapping[Text, Text]
 Condition = Mapping[Text, tuple[Text, ...]]
 
 _LISTS = ("exclude", "include")
-_NAME = matching(r"[A-Za-z_][A-Za-z0-9_-]*", "axis names made of letters, digits, _ and -")
+NAME_PATTERN = r"[A-Za-z_][A-Za-z0-9_-]*"
+_NAME = matching(NAME_PATTERN, "axis names made of letters, digits, _ and -")
 _KEYS = table_of(ANY, _NAME)
 _ITEMS = list_of(ANY)
 _TEXTS = list_of(TEXT)
-_EXPRESSION = re.compile(r"\$\{\{\s*(?:[^}]*[(=&]|(?:github|inputs|needs|vars|env|secrets)\.)")
+_EXPRESSION = re.compile(r"\$\{\{\s*(?:[^}]*[(=&]|(?:github|inputs|source|needs|vars|env|secrets)\.)")
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from farm.documents.scalars import VARIABLE_NAME, matching
 from farm.documents.shapes import TEXT, declared, either, list_of, table_of
 from farm.documents.tree import Text
 from farm.matrix.bazel_words import read_flags, read_targets
-from farm.matrix.grid import CONDITION, GRID, Condition, Grid
+from farm.matrix.grid import CONDITION, GRID, NAME_PATTERN, Condition, Grid
 from farm.matrix.releases import Releases, parse_releases
 
 Texts = tuple[Text, ...]
@@ -225,6 +225,12 @@ class MatrixFile(Layer):
         RecipeEntry | None, declared(RecipeEntry, short="name").about("How the project is built.")
     ] = None
     matrix: Annotated[Grid | None, GRID.about("The axes. Each combination of values is a cell.")] = None
+    inputs: Annotated[
+        Mapping[Text, Text],
+        table_of(TEXT, matching(NAME_PATTERN, "names made of letters, digits, _ and -")).about(
+            "Values that --set can change, each with its default."
+        ),
+    ] = field(default_factory=dict)
     needs: Annotated[
         tuple[NeedsEntry, ...],
         list_of(declared(NeedsEntry, short="file")).about("Matrices whose wheels this one is built against."),

@@ -10,8 +10,9 @@ from farm.documents.suggest import suggest
 from farm.documents.tree import Place, Text, is_blank
 from farm.errors import BadInput
 from farm.matrix import review
+from farm.matrix.arguments import Arguments, check_inputs_exist, input_values
 from farm.matrix.axes import Speller
-from farm.matrix.cell import Cell, Plan
+from farm.matrix.cell import Cell, Plan, Revision, RevisionFinder
 from farm.matrix.expand import Values, expand
 from farm.matrix.grid import Grid
 from farm.matrix.ids import cell_ids, safe_name
@@ -22,25 +23,35 @@ from farm.matrix.resolve import Matrix, resolve
 from farm.matrix.weight import check_weight
 
 MAX_FILES = 64
+NO_ARGUMENTS = Arguments()
 
 
 def load_plan(
-    path: Path, *, only: Sequence[str] = (), native_caps: Callable[[], Sequence[str]] | None = None
+    path: Path,
+    *,
+    only: Sequence[str] = (),
+    native_caps: Callable[[], Sequence[str]] | None = None,
+    arguments: Arguments = NO_ARGUMENTS,
+    revisions: RevisionFinder = lambda *_: Revision(),
 ) -> Plan:
-    """`native_caps` gives the caps of the fleet's GPUs. Without it, `compute_cap: native` stays as it is."""
-    planner = _Planner(Speller(native_caps))
+    """`native_caps` gives the caps of the fleet's GPUs. Without it, `compute_cap: native` stays as it is.
+
+    Without `revisions`, the source's variables are stand-ins such as `<source.commit>`.
+    """
+    planner = _Planner(Speller(native_caps), arguments, revisions)
     top = planner.open(path, ())
+    check_inputs_exist(arguments.inputs, planner.input_names)
     for number in select(top.cells, only, planner.spell):
         planner.add(top, number)
     return Plan(
-        name=top.matrix.name,
+        name=arguments.name or top.matrix.name,
         file=path.absolute(),
         cells=tuple(planner.cells.values()),
         warnings=tuple(dict.fromkeys(planner.warnings)),
     )
 
 
-def read_matrix(path: Path, spell: Speller) -> Matrix:
+def read_matrix(path: Path, spell: Speller, arguments: Arguments = NO_ARGUMENTS) -> Matrix:
     tree = read_yaml(path)
     if is_blank(tree):
         raise tree.place.error("the file is empty", "`farm init` writes a starter.")
@@ -52,6 +63,8 @@ def read_matrix(path: Path, spell: Speller) -> Matrix:
         grid=file.matrix or Grid(Place(path, 1), {}),
         recipe=read_recipe(recipe_path(file.recipe.name)) if file.recipe else Recipe(),
         spell=spell,
+        inputs=input_values(file.inputs, arguments.inputs),
+        ref=arguments.ref,
     )
     review.check_names(matrix)
     review.check_versions(matrix)
@@ -102,8 +115,7 @@ class Expanded:
     def __init__(self, matrix: Matrix, prefix: str) -> None:
         self.matrix = matrix
         self.cells = expand(matrix.grid, matrix.spell)
-        texts = [*review.settings_in(matrix.tree), *matrix.recipe_texts]
-        check_weight(texts, self.cells, {}, matrix.grid.place)
+        check_weight([*matrix.texts, *matrix.recipe_texts], self.cells, matrix.inputs, matrix.grid.place)
         self.ids = cell_ids(self.cells, matrix.grid.naming, prefix=prefix)
         self.dependencies: list[Dependency] = []
 
@@ -150,8 +162,10 @@ class Dependency:
 class _Planner:
     """A planner gathers the cells of a matrix and of those that it needs, each once."""
 
-    def __init__(self, spell: Speller) -> None:
+    def __init__(self, spell: Speller, arguments: Arguments, revisions: RevisionFinder) -> None:
         self.spell = spell
+        self._arguments, self._revisions = arguments, revisions
+        self.input_names: list[str] = []
         self.cells: dict[str, Cell] = {}
         self.warnings: list[str] = []
         self._files: dict[Path, Expanded] = {}
@@ -161,7 +175,11 @@ class _Planner:
         real = Path(os.path.realpath(path))
         if real in self._files:
             return self._files[real]
-        matrix = read_matrix(path, self.spell)
+        # A matrix that is needed has a source of its own, which `--ref` says nothing about.
+        matrix = read_matrix(
+            path, self.spell, replace(self._arguments, ref=None) if needed_by else self._arguments
+        )
+        self.input_names += matrix.file.inputs
         self.warnings += review.doubts(matrix)
         expanded = Expanded(matrix, prefix=(safe_name(matrix.name) or "needed") if needed_by else "")
         while self._ids & {cell_id.lower() for cell_id in expanded.ids}:
@@ -186,7 +204,7 @@ class _Planner:
             # A wheel installs only under the Python that it was built for.
             python = next((cell.needs.python for cell in earlier if cell.needs.python), None)
             inherited = {"python": python} if python else {}
-            cell, warnings = resolve(expanded.matrix, cell_id, values, inherited)
+            cell, warnings = resolve(expanded.matrix, cell_id, values, inherited, self._revisions)
             self.cells[cell_id] = replace(cell, after=tuple(dict.fromkeys(cell.id for cell in earlier)))
             self.warnings += warnings
         return self.cells[cell_id]

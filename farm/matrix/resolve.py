@@ -12,12 +12,23 @@ from farm.config.tools import ToolchainSpec, ToolSpec
 from farm.documents.scalars import BOOLEAN, TIME_LIMIT, parse_integer, parse_labels, parse_s3_url
 from farm.documents.shapes import TEXT
 from farm.documents.suggest import suggest
-from farm.documents.tree import Node, Text
+from farm.documents.tree import Node, Table, Text
 from farm.matrix import layers
+from farm.matrix.arguments import at_ref
 from farm.matrix.axes import TOOL_AXES, Speller, check_caps, recorded
 from farm.matrix.bazel_words import uses_native_cpu
 from farm.matrix.build import bind, bound_texts, inside
-from farm.matrix.cell import Build, Cell, GitSource, Patch, Replacement, Scope, Verify
+from farm.matrix.cell import (
+    Build,
+    Cell,
+    GitSource,
+    Patch,
+    Replacement,
+    Revision,
+    RevisionFinder,
+    Scope,
+    Verify,
+)
 from farm.matrix.expand import Values
 from farm.matrix.grid import Grid
 from farm.matrix.keys import (
@@ -34,7 +45,7 @@ from farm.matrix.keys import (
 )
 from farm.matrix.recipe import default_tools, project_release, tested_for, untested_tools
 from farm.matrix.releases import NIGHTLY
-from farm.matrix.templates import TOOL_VARIABLES, Variable, fill, variables_in
+from farm.matrix.templates import SOURCE_VARIABLES, TOOL_VARIABLES, Variable, fill, texts_in, variables_in
 from farm.matrix.tools import choose_tools, needs_of, requirements_of, stand_in_variables
 from farm.matrix.versions import looks_like_version, tool_meant_by
 from farm.toolchains.compatibility import Release, release
@@ -55,6 +66,23 @@ class Matrix:
     grid: Grid
     recipe: Recipe
     spell: Speller
+    inputs: Mapping[str, str]
+    """By dotted name."""
+    ref: str | None
+    """From `--ref`."""
+
+    @functools.cached_property
+    def texts(self) -> list[Text]:
+        """Those of the file that may hold variables."""
+        keys = self.tree.items() if isinstance(self.tree, Table) else ()
+        nodes = (node for key, node in keys if key not in ("matrix", "inputs") and not key.startswith("x-"))
+        return [text for node in nodes for text in texts_in(node)]
+
+    @functools.cached_property
+    def source_variables(self) -> set[str]:
+        replacements = (entry.new for entry in self.recipe.replace or ())
+        texts = (*self.texts, *self.recipe_texts, *replacements)
+        return {variable.name for text in texts for variable in variables_in(text)} & set(SOURCE_VARIABLES)
 
     @property
     def layers(self) -> Sequence[Layer]:
@@ -87,12 +115,19 @@ class Matrix:
 
 
 def resolve(
-    matrix: Matrix, cell_id: str, values: Values, inherited: Mapping[str, ToolSpec]
+    matrix: Matrix, cell_id: str, values: Values, inherited: Mapping[str, ToolSpec], find: RevisionFinder
 ) -> tuple[Cell, list[str]]:
     """The cell, and warnings about it. `inherited` tools apply where the matrix names none."""
     axes = {f"matrix.{axis}": str(values.get(axis, "")) for axis in matrix.grid.names}
+    axes |= matrix.inputs
     source = _source_of(matrix.file.source or Text(".", matrix.grid.place), axes)
+    source = at_ref(source, matrix.ref) if matrix.ref else source
     version, warnings = _release(matrix, source, axes)
+    revision = Revision()
+    if matrix.source_variables or matrix.ref:
+        revision = find(cell_id, source, "source.describe" in matrix.source_variables)
+        source = replace(source, commit=revision.commit) if isinstance(source, GitSource) else source
+    axes |= {f"source.{name}": value or f"<source.{name}>" for name, value in vars(revision).items()}
 
     def settle(tested: Tested | None) -> tuple[list[Layer], Layer, ToolchainSpec]:
         defaults = {**(default_tools(tested) if tested else {}), **inherited}
@@ -121,6 +156,7 @@ def resolve(
         matrix=matrix.name,
         values=recorded(values),
         source=source,
+        revision=revision,
         workspace=_workspace_of(settings, axes),
         bind=functools.partial(bind, settings, axes),
         needs=replace(needs, native_cpu=uses_native_cpu(_compiler_inputs(build))),

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from farm.config.toolchain_key import SOURCES
 from farm.documents.suggest import suggest
-from farm.documents.tree import Node, Table, Text
 from farm.errors import BadInput
 from farm.matrix.axes import PTX
 from farm.matrix.bazel_words import looks_like_two_flags
@@ -15,7 +14,7 @@ from farm.matrix.cell import Cell
 from farm.matrix.grid import Condition, axis_of
 from farm.matrix.keys import Layer, Override
 from farm.matrix.resolve import Matrix
-from farm.matrix.templates import TOOL_VARIABLES, check, texts_in, variables_in
+from farm.matrix.templates import SOURCE_VARIABLES, TOOL_VARIABLES, check, variables_in
 from farm.matrix.versions import tool_meant_by, tool_version
 from farm.toolchains.choices import wants_of
 from farm.toolchains.sources.limits import beyond_source
@@ -27,8 +26,8 @@ _MOST_DOUBTS = 20
 def check_names(matrix: Matrix) -> None:
     """Every variable, and every axis in a condition, must exist."""
     axes = matrix.grid.names
-    variables = {*(f"matrix.{axis}" for axis in axes), *TOOL_VARIABLES}
-    for text in settings_in(matrix.tree):
+    variables = {*(f"matrix.{axis}" for axis in axes), *matrix.inputs, *SOURCE_VARIABLES, *TOOL_VARIABLES}
+    for text in matrix.texts:
         check(text, variables)
     for condition in _conditions(_own_layers(matrix)):
         for stranger in (axis for axis in condition if axis not in axes):
@@ -113,18 +112,11 @@ def beyond_sources(cells: Sequence[Cell]) -> Iterator[str]:
                 yield f"{lacking.cause}. {lacking.remedy}"
 
 
-def settings_in(tree: Node) -> Iterator[Text]:
-    """The texts that may hold variables."""
-    for key, node in tree.items() if isinstance(tree, Table) else ():
-        if key != "matrix" and not key.startswith("x-"):
-            yield from texts_in(node)
-
-
 def _used_names(matrix: Matrix) -> set[str]:
     grid = matrix.grid
     if matrix.file.needs:
         return set(grid.axes)
-    texts = [*settings_in(matrix.tree), *(text for layer in matrix.layers for text in bound_texts(layer))]
+    texts = [*matrix.texts, *matrix.recipe_texts]
     used = {variable.name.removeprefix("matrix.") for text in texts for variable in variables_in(text)}
     used.update(*_conditions(matrix.layers))
     used.update(*(entry for entry in grid.include if set(map(axis_of, entry)) - grid.axes.keys()))

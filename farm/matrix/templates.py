@@ -11,6 +11,7 @@ from farm.documents.tree import Items, Node, Text
 from farm.matrix.axes import PTX
 
 TOOL_VARIABLES = tuple(f"{tool}.{name}" for tool, names in VARIABLES.items() for name in names)
+SOURCE_VARIABLES = ("source.commit", "source.describe")
 TEMPLATE = re.compile(r"(\$\$\{\{)|\$\{\{([^{}]*)(\}\})?")
 """Matches the escape `$${{`, or a template with its inside and its end."""
 
@@ -63,7 +64,7 @@ class Variable:
 
     @property
     def owner(self) -> str:
-        """`matrix`, or a tool."""
+        """`matrix`, `inputs`, `source`, or a tool."""
         return self.name.partition(".")[0]
 
     @property
@@ -130,7 +131,7 @@ class _Malformed(Exception):
 
 @functools.lru_cache(maxsize=4096)
 def _parse(text: str) -> Parts:
-    if re.search(r"(?<![${])\{\{\s*matrix\.|\$\{\s*matrix\.", text):
+    if re.search(r"(?<![${])\{\{\s*matrix\.|\$\{\s*(matrix|inputs|source)\.", text):
         raise _Malformed("a variable is missing its $ or a brace", "Write it as ${{ matrix.AXIS }}.")
     parts: list[str | Variable] = []
     position = 0

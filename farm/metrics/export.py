@@ -22,6 +22,7 @@ from farm.history.journal import Journal
 from farm.history.records import RunRecord
 from farm.metrics.families import Family, SampleCollector, Samples, Series, as_text
 from farm.metrics.ledger import open_ledger
+from farm.metrics.names import labelled
 from farm.system.files import locked, write_text
 from farm.system.threads import in_background
 
@@ -89,7 +90,8 @@ def _push(gateway: Gateway, home: Path, run: RunRecord) -> None:
     with locked(str(home / "pushgateway.lock")), open_ledger(home) as ledger:
         ledger.catch_up()
         ours, theirs, pushed = ledger.samples(), _read_counters(gateway), ledger.pushed(gateway.url)
-        for matrix in (*sorted({cell.matrix for cell in run.cells}), None):
+        cells = labelled(run, ledger.matrices()).cells
+        for matrix in (*sorted({cell.matrix for cell in cells}), None):
             totals = _group(ours, matrix)
             shown = added_up(totals, _group(theirs, matrix), pushed)
             grouping = {"matrix": matrix} if matrix else {}

@@ -18,7 +18,7 @@ from typing import NamedTuple
 from farm.errors import BadInput, FleetError
 from farm.history.journal import Journal
 from farm.history.records import RunRecord
-from farm.metrics import measure
+from farm.metrics import measure, names
 from farm.metrics.families import Samples, Series
 from farm.metrics.timing import end_of
 from farm.system.files import locked
@@ -64,6 +64,7 @@ class Ledger:
                    WHERE head IS NOT record OR state != 'ended' ORDER BY started"""
         rows = self._db.execute(stale).fetchall()
         running, interrupted = [], 0
+        shown = self.matrices() if rows else set()
         for first in range(0, len(rows), BATCH):
             batch = []
             for run_id, head, was_interrupted in rows[first : first + BATCH]:
@@ -72,7 +73,8 @@ class Ledger:
                 if was_interrupted and not now:
                     interrupted += 1
                     continue
-                run = self._journal.run(run_id)
+                run = names.labelled(self._journal.run(run_id), shown)
+                shown.update(cell.matrix for cell in run.cells)
                 state = "controlled" if now else "ended" if run.status.final else "interrupted"
                 batch.append(_Seen(run, end_of(run, now), head, state))
                 interrupted += state == "interrupted"
@@ -86,9 +88,13 @@ class Ledger:
                     self._db.executemany("REPLACE INTO heads VALUES (?, ?, ?)", heads)
         return running, interrupted
 
+    def matrices(self) -> set[str]:
+        """The values that the `matrix` label has."""
+        query = """SELECT subject FROM readings WHERE subject GLOB '?"axes"*' AND at > ?"""
+        return {json.loads(subject)[1] for (subject,) in self._db.execute(query, self._since())}
+
     def samples(self) -> Samples:
-        (newest,) = self._db.execute("SELECT coalesce(max(at), 0) FROM counters").fetchone()
-        since = (min(newest, time.time()) - SHOWN_FOR,)
+        since = self._since()
         counters = self._db.execute("SELECT series, total FROM counters WHERE at > ?", since)
         found = {_series(json.loads(series)): total for series, total in counters}
         for (samples,) in self._db.execute("SELECT samples FROM readings WHERE at > ? OR lasting", since):
@@ -104,6 +110,10 @@ class Ledger:
         with self._transaction():
             rows = ((gateway, json.dumps(series), *figures) for series, figures in counters.items())
             self._db.executemany("REPLACE INTO pushed VALUES (?, ?, ?, ?)", rows)
+
+    def _since(self) -> tuple[float]:
+        (newest,) = self._db.execute("SELECT coalesce(max(at), 0) FROM counters").fetchone()
+        return (min(newest, time.time()) - SHOWN_FOR,)
 
     def _add_to_counters(self, batch: list[_Seen]) -> None:
         counter_of = functools.cache(self._counter_of)

@@ -193,8 +193,9 @@ def label_name(axis: str) -> str:
 
 
 def node_label(node: str) -> str:
-    """Each Slurm allocation has a new name, so they count as one node: labels must not grow with runs."""
-    return "slurm" if re.fullmatch(r"slurm-\d+", node) else node
+    """Each allocation and each machine on demand has a new name, but labels must not grow with runs."""
+    found = re.fullmatch(r"(slurm)-\d+|(farm-.+)-[0-9a-f]{8}", node)
+    return found[1] or found[2] if found else node
 
 
 def cell_labels(cell: CellRecord) -> dict[str, str]:

@@ -13,7 +13,8 @@ from farm.config.fleet import Fleet
 from farm.errors import BadInput, FarmError
 from farm.history.journal import RUNS_SEARCHED, Journal
 from farm.history.records import Blame, CellRecord, RunRecord, Status
-from farm.matrix.cell import Cell, Plan
+from farm.matrix.arguments import Arguments
+from farm.matrix.cell import Cell, GitSource, Plan
 from farm.matrix.load import load_plan
 from farm.nodes.each import on_each_node
 from farm.nodes.facts import measure_facts
@@ -21,6 +22,7 @@ from farm.nodes.providers.provider import on_demand
 from farm.run import out_folder
 from farm.run.results import SUMMARY
 from farm.run.spec import RunSpec
+from farm.sources.revisions import Revisions
 from farm.sources.snapshot import snapshot_cells
 from farm.sources.store import SourceStore
 from farm.system.files import sha256
@@ -38,6 +40,7 @@ class RunRequest:
     fail_fast: bool = False
     rerun_failed: bool = False
     priority: int = 0
+    arguments: Arguments = dataclasses.field(default_factory=Arguments)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -54,7 +57,14 @@ class OpenRun:
 def open_run(request: RunRequest, fleet: Fleet, journal: Journal, say: Callable[[str], None]) -> OpenRun:
     started = time.time()
     native_caps = functools.cache(lambda: fleet_caps(fleet))
-    plan = load_plan(request.matrix, only=request.only, native_caps=native_caps)
+    sources = SourceStore(journal.home)
+    plan = load_plan(
+        request.matrix,
+        only=request.only,
+        native_caps=native_caps,
+        arguments=request.arguments,
+        revisions=Revisions(sources.clones, say).of,
+    )
     for warning in plan.warnings:
         say(f"warning: {warning}")
     cells = _not_yet_passed(plan, journal) if request.rerun_failed else plan.cells
@@ -62,7 +72,6 @@ def open_run(request: RunRequest, fleet: Fleet, journal: Journal, say: Callable[
 
     out = request.out.absolute()
     run_id = f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
-    sources = SourceStore(journal.home)
     with sources.held():
         spec = RunSpec(
             matrix=plan.file,
@@ -73,7 +82,11 @@ def open_run(request: RunRequest, fleet: Fleet, journal: Journal, say: Callable[
             fail_fast=request.fail_fast,
             compiler_cache=request.compiler_cache,
             priority=request.priority,
-            snapshots=snapshot_cells(sources, cells, skip=[out, *own_folders(fleet, journal.home)], say=say),
+            arguments=request.arguments,
+            snapshots=snapshot_cells(
+                sources, [*map(_at_its_commit, cells)], skip=[out, *own_folders(fleet, journal.home)], say=say
+            ),
+            revisions={cell.id: cell.revision for cell in cells if cell.revision.commit},
         )
         claim = out_folder.claim(out, run_id)
         spec.save(journal.run_folder(run_id))
@@ -81,17 +94,33 @@ def open_run(request: RunRequest, fleet: Fleet, journal: Journal, say: Callable[
     record = RunRecord(
         id=run_id,
         matrix=plan.name,
+        named=bool(request.arguments.name),
         started=started,
         out=str(out),
         leases=request.leases and not fleet.remote_execution,
         cells=tuple(
             CellRecord(
-                id=cell.id, matrix=cell.matrix, values=dict(cell.values), allow_failure=cell.allow_failure
+                id=cell.id,
+                matrix=_matrix_name(cell, plan, request.arguments.name),
+                values=dict(cell.values),
+                allow_failure=cell.allow_failure,
             )
             for cell in cells
         ),
     )
     return OpenRun(record=record, spec=spec, cells=cells, out_claim=claim)
+
+
+def _at_its_commit(cell: Cell) -> Cell:
+    """The branch may have moved since its commit was looked up."""
+    return dataclasses.replace(cell, source=cell.source.exact) if isinstance(cell.source, GitSource) else cell
+
+
+def _matrix_name(cell: Cell, plan: Plan, given: str | None) -> str:
+    """The plan's last cell is of its top matrix. One that this needs is named after both."""
+    if not given:
+        return cell.matrix
+    return given if cell.matrix == plan.cells[-1].matrix else f"{given}-{cell.matrix}"
 
 
 def reopen_run(record: RunRecord, spec: RunSpec, say: Callable[[str], None]) -> OpenRun:

@@ -1,12 +1,13 @@
 """What a run was asked to do, kept in its folder so that another controller can finish it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pydantic import TypeAdapter
 
 from farm.errors import BadInput
-from farm.matrix.cell import Cell
+from farm.matrix.arguments import Arguments
+from farm.matrix.cell import Cell, Revision
 from farm.matrix.load import load_plan
 from farm.sources.snapshot import Snapshot
 from farm.system.files import sha256, write_text
@@ -27,7 +28,9 @@ class RunSpec:
     fail_fast: bool
     compiler_cache: bool = False
     priority: int = 0
+    arguments: Arguments = field(default_factory=Arguments)
     snapshots: dict[str, Snapshot]
+    revisions: dict[str, Revision] = field(default_factory=dict)
 
     def save(self, folder: Path) -> None:
         folder.mkdir(mode=0o700, parents=True)
@@ -46,7 +49,13 @@ class RunSpec:
 
     def cells(self) -> list[Cell]:
         """Reads the matrix again. The sources are those of the start."""
-        plan = load_plan(self.matrix, only=self.only, native_caps=lambda: self.native_caps)
+        plan = load_plan(
+            self.matrix,
+            only=self.only,
+            native_caps=lambda: self.native_caps,
+            arguments=self.arguments,
+            revisions=lambda cell, *_: self._revision(cell),
+        )
         cells = [cell for cell in plan.cells if cell.id in self.snapshots]
         if gone := self.snapshots.keys() - {cell.id for cell in cells}:
             raise BadInput(
@@ -55,6 +64,11 @@ class RunSpec:
                 remedy="Restore the file, or start a new run: what was compiled is still in the cache.",
             )
         return cells
+
+    def _revision(self, cell: str) -> Revision:
+        """An edit may have made the matrix use what was not looked up at the start."""
+        commit = self.snapshots[cell].commit if cell in self.snapshots else None
+        return Revision(commit=commit, describe=self.revisions.get(cell, Revision()).describe or commit)
 
     @property
     def matrix_changed(self) -> bool:

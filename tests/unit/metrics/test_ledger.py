@@ -11,6 +11,7 @@ from farm.history.journal import Journal
 from farm.history.records import Attempt, Blame, Failure, NodeRecord, Status
 from farm.metrics.families import as_text
 from farm.metrics.ledger import BATCH, SHOWN_FOR, current_samples
+from farm.metrics.names import MOST_NAMES
 from tests.parts.history import START, cell, run
 
 
@@ -194,3 +195,18 @@ def test_a_damaged_or_newer_ledger_says_what_to_do(journal):
     sqlite3.connect(path).executescript("PRAGMA user_version = 99")
     with pytest.raises(BadInput, match="a newer farm"):
         current_samples(journal.home)
+
+
+def test_names_from_the_command_line_make_a_bounded_number_of_labels(journal):
+    numbered = ["pr-17", "pr/18", "pr19", "nightly 2026-03-01T02:00Z", "nightly-1a2b3c4", "cuda12-nightly"]
+    branches = [f"branch-{'x' * n}" for n in range(1, MOST_NAMES + 1)]
+    journal.save_run(run(cell(matrix="tensorflow-2.16"), id="from-its-file", started=START - 1))
+    for number, name in enumerate([*numbered, *branches]):
+        journal.save_run(run(cell(matrix=name), id=str(number), started=START + number, named=True))
+
+    def runs(name):
+        return shown(journal, "matrix_runs_total", matrix=name, status="passed")
+
+    assert [runs(it) for it in ("pr", "nightly", "cuda12-nightly", "tensorflow-2.16")] == [[3], [2], [1], [1]]
+    assert runs("other") == [4]
+    assert len(shown(journal, "matrix_runs_total", status="passed")) == MOST_NAMES + 1

@@ -26,14 +26,14 @@ UNDERSTOOD = re.compile(
     r"|-Wa,(--noexecstack|-m[\w=+.-]+)|-Wp,-[DU][^,]*|--?(std|stdlib|sysroot|param|target|gcc-toolchain).*"
     r"|-(pthread|pipe|ansi|pedantic.*|nostd.*|no-canonical-prefixes|Qunused-arguments|rdynamic|pie|static.*)"
     r"|--(no-)?(cuda|offload)-(gpu-arch|arch|path|include-ptx|feature|compress|noopt-device-debug).*"
-    r"|-no(cuda|gpu)(inc|lib)|-Xcuda-(ptxas|fatbinary)|-resource-dir.*",
+    r"|-no(cuda|gpu)(inc|lib)|-Xcuda-(ptxas|fatbinary)(=.*)?|-resource-dir.*",
     re.DOTALL,
 )
 READS_OR_WRITES_MORE = re.compile(
     r"-f(?!no-).*(profile|coverage|plugin|dump|module|pch|-report|-time-|-trace).*"
     r"|-f(branch-prob|stack-usage|callgraph|opt-info|save-opt|optimization-record|syntax-only|preprocessed"
     r"|directives-only|deps|diagnostics-(format|add-output|set-output)|thin|embed|compare-debug|time-).*"
-    r"|-(gen-|module-|object-file|opt-record|load).*"
+    r"|-(gen-|module-|object-file|opt-record|load|mllvm).*"
 )
 PASSES_ON = ("-Xclang", "-Xarch_host", "-Xarch_device")
 

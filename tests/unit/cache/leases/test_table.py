@@ -186,3 +186,21 @@ def test_the_leases_of_a_client_without_reports_end_by_the_clock():
     fleet.advance(2)
     assert fleet.runs("one") == {"a"}
     assert "guest" not in fleet.table.sessions
+
+
+def test_a_node_that_asks_ahead_gets_only_compiles_that_no_other_wants_and_holds_nobody_up():
+    table = LeaseTable()
+    for name in ("one", "two"):
+        table.report(name, NodeReport(slots=1), 0)
+
+    def ask(name, key, is_compile=True):
+        return table.ask(HeldLookup(key=key, session=table.sessions[name], is_compile=is_compile), 0)
+
+    assert [len(ask("one", b"running")), len(ask("two", b"busy"))] == [1, 1]
+    for key in (b"own", b"common", b"also own", b"one too many"):
+        assert ask("one", key) == []
+    assert ask("one", b"link", is_compile=False) == ask("two", b"common") == []
+    granted = table.report("one", NodeReport(slots=1, ages=[0.1], ahead=2), 0.1)
+    assert [it.key for it in granted] == [b"own", b"also own"]
+    assert ask("two", b"own") == []
+    assert table.backlog(table.sessions["two"]) == 2

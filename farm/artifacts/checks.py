@@ -16,7 +16,7 @@ MODES_WITH_DEBUG_INFO = ("dbg", "opt-symbols")
 # A file with this many caps that nobody asked for holds a statically linked NVIDIA library.
 PREBUILT_CAPS = 4
 
-_NVIDIA_LIBRARY = re.compile(
+NVIDIA_LIBRARY = re.compile(
     r"lib(cublas(Lt)?|cudnn\w*|cudart|cudadevrt|culibos|cufftw?|cufile\w*|cupti|curand|cusolver(Mg)?|cusparse(Lt)?"
     r"|cutensor(Mg)?|nccl|npp[a-z]*|nvinfer\w*|nvJitLink|nvjpeg|nvrtc(-builtins)?|nvshmem\w*|nvToolsExt)"
     r"(_static\w*)?(-[0-9a-f]{8})?\.(so[\d.]*|a)"  # auditwheel adds the hash.
@@ -85,7 +85,7 @@ def _read(artifact: Path, *, debug: bool) -> list[Binary]:
     binaries: dict[tuple[str, ...], Binary] = {}
     for each in compiled_files(artifact):
         names = (artifact.name, *each.names)
-        if _NVIDIA_LIBRARY.fullmatch(PurePosixPath(names[-1]).name):
+        if NVIDIA_LIBRARY.fullmatch(PurePosixPath(names[-1]).name):
             continue
         binary = binaries.setdefault(names, Binary(name=" in ".join(reversed(names))))
         if single := single_cap(each.file):

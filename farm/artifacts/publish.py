@@ -1,9 +1,14 @@
 """Publishes a cell's artifacts to S3, beside a record of what made them."""
 
+import contextlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from farm.artifacts.bucket_index import add_to_bucket
+from farm.artifacts.contents import Unreadable
+from farm.artifacts.index import IndexedWheel, requires_python
+from farm.cache.s3.bucket import S3_ERRORS, Bucket, error_code
 from farm.errors import FleetError
 from farm.history.records import Artifact, CellRecord
 from farm.system.files import sha256
@@ -13,14 +18,13 @@ RECORD = "record.json"
 
 
 def publish(url: str, run: str, cell: CellRecord, out: Path, provenance: Mapping[str, object]) -> str:
-    """The `s3://` folder that holds them. The record goes last, so whoever finds it finds every artifact."""
-    from farm.cache.s3.bucket import Bucket
-
+    """Returns a note of where they are. The record follows the artifacts, and the index follows the record."""
     bucket = Bucket(url)
     for artifact in cell.artifacts:
         _check_unchanged(artifact, out)
     folder = "/".join(filter(None, (bucket.prefix, run, cell.id)))
     record = json.dumps(_record(run, cell, provenance), indent=2, default=str).encode()
+    note = f"Published to s3://{bucket.name}/{folder}"
     with bucket.explained():
         for artifact in cell.artifacts:
             with (out / artifact.path).open("rb") as file:
@@ -29,7 +33,26 @@ def publish(url: str, run: str, cell: CellRecord, out: Path, provenance: Mapping
         bucket.client.put_object(
             Bucket=bucket.name, Key=f"{folder}/{RECORD}", Body=record, ContentType="application/json"
         )
-    return f"s3://{bucket.name}/{folder}"
+        try:
+            if wheels := list(_wheels(run, cell, out)):
+                add_to_bucket(bucket, wheels)
+        except S3_ERRORS as error:
+            if error_code(error) != "AccessDenied":
+                raise
+            return f"{note}, but not to the index, which needs s3:ListBucket as well as s3:PutObject."
+    return note
+
+
+def _wheels(run: str, cell: CellRecord, out: Path) -> Iterator[IndexedWheel]:
+    """With `verify: false`, a file that is called a wheel need not be one."""
+    for artifact in (it for it in cell.artifacts if it.path.endswith(".whl")):
+        with contextlib.suppress(Unreadable):
+            yield IndexedWheel(
+                path=f"{run}/{cell.id}/{_name(cell, artifact)}",
+                sha256=artifact.sha256,
+                variant=cell.variant,
+                requires_python=requires_python(out / artifact.path),
+            )
 
 
 def _record(run: str, cell: CellRecord, provenance: Mapping[str, object]) -> dict[str, object]:
@@ -45,13 +68,16 @@ def _record(run: str, cell: CellRecord, provenance: Mapping[str, object]) -> dic
         "artifacts": [
             {"path": _name(cell, each), "sha256": each.sha256, "size": each.size} for each in cell.artifacts
         ],
+        "variant": cell.variant,
+        "checks": cell.checks,
+        "tests": {test.label: test.status for test in cell.tests},
         "provenance": dict(provenance),
     }
 
 
 def _name(cell: CellRecord, artifact: Artifact) -> str:
     """In a folder of their own, so that no artifact can take the record's name."""
-    return "artifacts/" + artifact.path.removeprefix(f"{cell.id}/")
+    return "artifacts/" + artifact.path.removeprefix(f"artifacts/{cell.id}/")
 
 
 def _check_unchanged(artifact: Artifact, out: Path) -> None:

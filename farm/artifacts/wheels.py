@@ -27,7 +27,7 @@ _LINKERS_SYMBOLS |= {"__bss_start__", "__bss_end__", "_bss_end__"}
 
 def top_level_modules(wheel: Path) -> list[str]:
     """What to import to try a wheel. A placeholder is left out, unless the wheel has nothing else."""
-    with _opened(wheel) as archive:
+    with opened(wheel) as archive:
         real = [entry.filename for entry in archive.infolist() if not _is_placeholder(archive, entry)]
         return _modules(real) or _modules(archive.namelist())
 
@@ -71,7 +71,7 @@ def wheel_problems(wheel: Path, python: str) -> list[str]:
     if not any(_fits(tag, minor, free_threaded) for tag in tags):
         named = ", ".join(sorted({f"{tag.interpreter}-{tag.abi}" for tag in tags}))
         return [f"{wheel.name} is tagged {named}, but the cell's Python is {python}."]
-    with _opened(wheel) as archive:
+    with opened(wheel) as archive:
         names = archive.namelist()
     builds = defaultdict(set)
     for match in filter(None, map(_EXTENSION.fullmatch, names)):
@@ -102,7 +102,7 @@ def _module_name(file: PurePosixPath) -> str | None:
 
 
 @contextmanager
-def _opened(wheel: Path) -> Iterator[zipfile.ZipFile]:
+def opened(wheel: Path) -> Iterator[zipfile.ZipFile]:
     try:
         with zipfile.ZipFile(wheel) as archive:
             yield archive

@@ -25,6 +25,7 @@ COMMANDS = {
     "why": "Explain why two builds did not share work.",
     "diagnose": "Explain a failed build's log.",
     "report": "Write a run's HTML, JUnit or Markdown report.",
+    "index": "Make a package index of a run's wheels.",
     "serve": "Serve web pages of the team's runs.",
     "nodes": "Show the fleet.",
     "provision": "Install toolchains on nodes.",

@@ -41,6 +41,8 @@ class ToolchainSpec:
     """Wheels on the controller that go into the environment too: what an earlier cell built."""
     native_cpu: bool = False
     """`-march=native` is in play, so the CPU is part of the fingerprint."""
+    glibc: str | None = None
+    """The oldest glibc that what is built must run on. The compiler is then one that farm installs."""
 
 
 VARIABLES = {

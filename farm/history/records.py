@@ -52,10 +52,9 @@ class Artifact:
 
 
 class Check(StrEnum):
-    """What became of one of the checks that a cell asks for."""
+    """What became of one of the checks that a cell asks for. One that failed is the cell's failure."""
 
     PASSED = "passed"
-    FAILED = "failed"
     NOT_RUN = "not run"
     """No node could run it, so the cell's artifacts are not released."""
 

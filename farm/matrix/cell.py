@@ -106,6 +106,20 @@ class Verify:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Wheels:
+    """What is done with a cell's wheels once they are built."""
+
+    variant: str = ""
+    """Their local version."""
+    python: str = ""
+    """What is added to that where a wheel's tag does not show the cell's Python."""
+    manylinux: str | None = None
+    """The oldest glibc that they must run on, such as 2.28."""
+    exclude: tuple[str, ...] = ()
+    """Globs of libraries that their users are trusted to have."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Cell:
     """A cell is one combination of a matrix's values, with all that it takes to build it."""
 
@@ -118,6 +132,7 @@ class Cell:
     bind: Callable[[Mapping[str, str]], Build] = field(compare=False, repr=False)
     """Takes `Toolchain.variables`, which are known only on a node."""
     revision: Revision = Revision()
+    inputs: Mapping[str, str] = field(default_factory=dict)
     workspace: str = "."
     """The folder inside the source where Bazel and the steps run."""
     needs: ToolchainSpec = field(default_factory=ToolchainSpec)
@@ -131,7 +146,9 @@ class Cell:
     gpu: bool = False
     timeout: float | None = None
     allow_failure: bool = False
+    wheels: Wheels = Wheels()
     verify: Verify = Verify()
+    smoke_required: bool = False
     publish: str | None = None
     """An `s3://` prefix for the artifacts."""
 

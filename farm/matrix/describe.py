@@ -51,10 +51,14 @@ def cell_steps(cell: Cell) -> Iterator[tuple[str, str]]:
         yield "test", _bazel("test", build.flags, build.tests)
     yield from (("package", _script(step)) for step in build.package)
     yield from (("keep", pattern) for pattern in build.artifacts)
+    if cell.wheels.variant:
+        yield "wheels", f"add +{cell.wheels.variant} to their versions"
+    if cell.wheels.manylinux:
+        yield "wheels", f"check and tag as manylinux_{cell.wheels.manylinux.replace('.', '_')}"
     if build.artifacts and (checks := _checks(cell)):
         yield "verify", ", ".join(checks)
     if build.smoke:
-        yield "smoke", _script(build.smoke)
+        yield "smoke", "# required\n" * cell.smoke_required + _script(build.smoke)
     if cell.publish:
         yield "publish", cell.publish
     if cell.timeout:
@@ -78,6 +82,8 @@ def _cell_json(cell: Cell) -> dict[str, Any]:
         "edits": [{key: str(value) for key, value in vars(edit).items()} for edit in cell.edits],
         "affects": {name: dataclasses.asdict(scope) for name, scope in cell.affects.items()},
         **dataclasses.asdict(_build(cell)),
+        "smoke_required": cell.smoke_required,
+        "wheels": dataclasses.asdict(cell.wheels),
         "verify": dataclasses.asdict(cell.verify),
         "publish": cell.publish,
         "requires": {"labels": sorted(cell.labels), "gpu": cell.gpu},

@@ -29,11 +29,11 @@ def _unless_shared(names: Sequence[str], others: Sequence[str]) -> list[str]:
 
 
 def _name(values: Mapping[str, str], prefix: str) -> str:
-    words = [safe_name(word) for word in (prefix, *(_word(axis, value) for axis, value in values.items()))]
+    words = [safe_name(word) for word in (prefix, *(axis_word(axis, value) for axis, value in values.items()))]
     return "-".join(filter(None, words)) or "default"
 
 
-def _word(axis: str, value: str) -> str:
+def axis_word(axis: str, value: str) -> str:
     if axis == "compute_cap" and value[:1].isdigit():
         return "sm" + value.replace(".", "").replace(",", "_").replace("+PTX", "ptx")
     axis = axis.removesuffix(".version").rpartition(".")[2]

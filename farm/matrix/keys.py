@@ -34,6 +34,24 @@ class StepEntry:
 
 
 @dataclass(frozen=True, kw_only=True)
+class SmokeEntry(StepEntry):
+    """The `smoke` key is a step that runs with the wheels installed."""
+
+    required: Annotated[Text | None, TEXT.about("Fail the cell if no node can run it.")] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class WheelsEntry:
+    """The `wheels` key says what makes the built wheels fit to release."""
+
+    variant: Annotated[
+        Text | None, TEXT.about("true for a local version made from the axes, or that version's text.")
+    ] = None
+    manylinux: Annotated[Text | None, TEXT.about("Such as 2_28: build, check and tag for that glibc.")] = None
+    exclude: Annotated[Texts, _TEXTS.about("Globs of further libraries that users have themselves.")] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
 class PatchEntry:
     """An entry of `patches` names a diff to apply to the source."""
 
@@ -115,13 +133,14 @@ class Layer:
     tests: Annotated[Texts | None, _TARGETS.about("For bazel test.")] = None
     package: Annotated[tuple[StepEntry, ...] | None, _STEPS.about("Scripts that run after the tests.")] = None
     artifacts: Annotated[Texts | None, _TEXTS.about("Globs of the files to keep.")] = None
+    wheels: Annotated[WheelsEntry | None, declared(WheelsEntry).about("Variants and manylinux.")] = None
     verify: Annotated[
         VerifyEntry | None,
         either(_ALL_CHECKS, declared(VerifyEntry)).about(
             "Which checks the artifacts must pass; false for none."
         ),
     ] = None
-    smoke: Annotated[StepEntry | None, _STEP.about("Runs with the wheels installed, on a GPU node.")] = None
+    smoke: Annotated[SmokeEntry | None, declared(SmokeEntry, short="run").about("Runs with the wheels installed, on a GPU node.")] = None
     publish: Annotated[Text | None, TEXT.about("s3://BUCKET/PREFIX for the artifacts.")] = None
     timeout: Annotated[Text | None, TEXT.about("For the whole cell, such as 6h.")] = None
     allow_failure: Annotated[

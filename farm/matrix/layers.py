@@ -7,7 +7,7 @@ from typing import Any
 from farm.config.toolchain_key import ToolEntry, names_a_source
 from farm.matrix.axes import Speller
 from farm.matrix.grid import Condition
-from farm.matrix.keys import Layer, Override, VerifyEntry
+from farm.matrix.keys import Layer, Override, VerifyEntry, WheelsEntry
 from farm.toolchains.compatibility import Release
 
 _ADDED = ("packages", "packages_no_deps", "patches", "replace", "flags")
@@ -26,6 +26,8 @@ def merge(layers: Iterable[Layer]) -> Layer:
                 value = merge_tools(merged.get(key, {}), value)
             elif key == "verify":
                 value = _merge_verify(merged.get(key, VerifyEntry()), value)
+            elif key == "wheels":
+                value = _merge_wheels(merged.get(key, WheelsEntry()), value)
             elif key in _ADDED:
                 value = merged.get(key, ()) + value
             elif key in _MERGED:
@@ -54,6 +56,14 @@ def _merge_verify(under: VerifyEntry, over: VerifyEntry) -> VerifyEntry:
     given: dict[str, Any] = {key: value for key, value in vars(over).items() if value}
     given["packages"] = under.packages + over.packages
     return dataclasses.replace(under, **given)
+
+
+def _merge_wheels(under: WheelsEntry, over: WheelsEntry) -> WheelsEntry:
+    return WheelsEntry(
+        variant=over.variant or under.variant,
+        manylinux=over.manylinux or under.manylinux,
+        exclude=under.exclude + over.exclude,
+    )
 
 
 def holds(condition: Condition, values: Mapping[str, str], spell: Speller) -> bool:

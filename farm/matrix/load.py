@@ -1,5 +1,6 @@
 """From a matrix file to a `Plan`: read, expand, select, follow `needs`, resolve."""
 
+import functools
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -21,6 +22,7 @@ from farm.matrix.layers import holds
 from farm.matrix.recipe import read_recipe, recipe_path
 from farm.matrix.resolve import Matrix, resolve
 from farm.matrix.weight import check_weight
+from farm.matrix.wheels import automatic_variants
 
 MAX_FILES = 64
 NO_ARGUMENTS = Arguments()
@@ -119,6 +121,15 @@ class Expanded:
         self.ids = cell_ids(self.cells, matrix.grid.naming, prefix=prefix)
         self.dependencies: list[Dependency] = []
 
+    def variant(self, number: int) -> str:
+        return self._variants[number] if self._variants else ""
+
+    @functools.cached_property
+    def _variants(self) -> list[str]:
+        if not any(layer.wheels for layer in self.matrix.layers):
+            return []
+        return automatic_variants(self.cells, self.matrix.grid.naming, self.matrix.tool_axes)
+
 
 class Dependency:
     """Finds the one cell of a needed matrix that agrees with a cell on the axes that they share."""
@@ -204,7 +215,7 @@ class _Planner:
             # A wheel installs only under the Python that it was built for.
             python = next((cell.needs.python for cell in earlier if cell.needs.python), None)
             inherited = {"python": python} if python else {}
-            cell, warnings = resolve(expanded.matrix, cell_id, values, inherited, self._revisions)
+            cell, warnings = resolve(expanded.matrix, cell_id, values, inherited, self._revisions, expanded.variant(number))
             self.cells[cell_id] = replace(cell, after=tuple(dict.fromkeys(cell.id for cell in earlier)))
             self.warnings += warnings
         return self.cells[cell_id]

@@ -48,6 +48,7 @@ from farm.matrix.releases import NIGHTLY
 from farm.matrix.templates import SOURCE_VARIABLES, TOOL_VARIABLES, Variable, fill, texts_in, variables_in
 from farm.matrix.tools import choose_tools, needs_of, requirements_of, stand_in_variables
 from farm.matrix.versions import looks_like_version, tool_meant_by
+from farm.matrix.wheels import wheels_of
 from farm.toolchains.compatibility import Release, release
 
 _S3_URL = TEXT.then(parse_s3_url)
@@ -115,9 +116,12 @@ class Matrix:
 
 
 def resolve(
-    matrix: Matrix, cell_id: str, values: Values, inherited: Mapping[str, ToolSpec], find: RevisionFinder
+    matrix: Matrix, cell_id: str, values: Values, inherited: Mapping[str, ToolSpec], find: RevisionFinder, variant: str
 ) -> tuple[Cell, list[str]]:
-    """The cell, and warnings about it. `inherited` tools apply where the matrix names none."""
+    """The cell, and warnings about it. `inherited` tools apply where the matrix names none.
+
+    `variant` is what `wheels.variant: true` stands for.
+    """
     axes = {f"matrix.{axis}": str(values.get(axis, "")) for axis in matrix.grid.names}
     axes |= matrix.inputs
     source = _source_of(matrix.file.source or Text(".", matrix.grid.place), axes)
@@ -150,6 +154,7 @@ def resolve(
     for pattern in filter(None, (fill(text, variables | axes) for text in settings.artifacts or ())):
         inside("workspace", pattern, "dist/*.whl")
 
+    wheels = wheels_of(settings.wheels, axes, variant, values.get(matrix.tool_axes.get("python", ""), ""))
     requires = settings.requires or RequiresEntry()
     cell = Cell(
         id=cell_id,
@@ -157,16 +162,19 @@ def resolve(
         values=recorded(values),
         source=source,
         revision=revision,
+        inputs={name.partition(".")[2]: value for name, value in matrix.inputs.items()},
         workspace=_workspace_of(settings, axes),
         bind=functools.partial(bind, settings, axes),
-        needs=replace(needs, native_cpu=uses_native_cpu(_compiler_inputs(build))),
+        needs=replace(needs, native_cpu=uses_native_cpu(_compiler_inputs(build)), glibc=wheels.manylinux),
         edits=tuple(_edits_of(settings, axes)),
         affects=_affects_of(settings, axes),
         labels=parse_labels(tuple(fill(label, axes) for label in requires.labels)),
         gpu=_is_true(requires.gpu, "gpu", axes),
         timeout=TIME_LIMIT.read(text, "timeout") if (text := _filled(settings.timeout, axes)) else None,
         allow_failure=_may_fail(settings, values, axes, matrix.spell),
+        wheels=wheels,
         verify=_verify_of(settings.verify, axes),
+        smoke_required=_is_true(settings.smoke.required if settings.smoke else None, "required", axes),
         publish=_S3_URL.read(text, "publish") if (text := _filled(settings.publish, axes)) else None,
     )
     warnings += [str(fill(o.warn, axes)) for o in applied if isinstance(o, Override) and o.warn]

@@ -1,10 +1,10 @@
-"""JUnit XML: a suite for each matrix, and a test for each cell."""
+"""JUnit XML: a suite for each matrix, with a case for each cell, and one for each cell's own tests."""
 
 from datetime import UTC, datetime
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-from farm.history.records import Blame, CellRecord, Status
+from farm.history.records import Blame, CellRecord, Status, TargetResult
 from farm.report.facts import RunFacts, failure_of
 from farm.report.text import Publisher
 
@@ -19,6 +19,11 @@ def render(facts: RunFacts) -> str:
         suite = SubElement(root, "testsuite", name=matrix, timestamp=started, time=f"{seconds:.3f}")
         SubElement(SubElement(suite, "properties"), "property", name="run", value=run.id)
         suite.extend([_case(cell, facts) for cell in cells])
+        _add_counts(suite)
+    for cell in (cell for cell in run.cells if cell.tests):
+        name, seconds = f"{cell.matrix}.{cell.id}", sum(test.seconds for test in cell.tests)
+        suite = SubElement(root, "testsuite", name=name, timestamp=started, time=f"{seconds:.3f}")
+        suite.extend([_test_case(test, name, cell.allow_failure) for test in cell.tests])
         _add_counts(suite)
     _add_counts(root)
 
@@ -53,6 +58,17 @@ def _case(cell: CellRecord, facts: RunFacts) -> Element:
         lines.append(f"built on {cell.node}: {cell.executed} actions executed, {cell.cached} cached")
     lines += [f"{artifact.sha256}  {artifact.path}" for artifact in cell.artifacts]
     SubElement(case, "system-out").text = "\n".join([*lines, *cell.notes])
+    return case
+
+
+def _test_case(test: TargetResult, suite: str, may_fail: bool) -> Element:
+    case = Element("testcase", classname=suite, name=test.label, time=f"{test.seconds:.3f}")
+    if test.failed and not may_fail:
+        SubElement(case, "failure", message=test.status, type="test").text = test.excerpt
+    elif not test.passed:
+        SubElement(case, "skipped", message="allowed to fail: " * test.failed + test.status).text = test.excerpt
+    how = "from the cache" if test.cached else f"on {test.node}"
+    SubElement(case, "system-out").text = f"{test.status} {how}\nlog: {test.log}"
     return case
 
 

@@ -13,6 +13,7 @@ from farm.units import counted, format_duration
 MAX_ROWS = 500
 MAX_CAUSES = 10
 MAX_NAMED = 12
+MAX_TESTS = 50
 MAX_TEXT = 600
 FOLD_AFTER_ROWS = 30
 MARKS = {Status.PASSED: "✅", Status.FAILED: "❌", Status.SKIPPED: "⏭️", Status.CANCELLED: "🚫"}
@@ -47,6 +48,7 @@ class _Summary:
         if facts.changes:
             yield self._changes(facts.changes)
         yield from self._failures()
+        yield from self._tests()
         if len(run.cells) > FOLD_AFTER_ROWS:
             yield from ("<details><summary>Cells</summary>", *self._table(), "</details>")
         else:
@@ -72,6 +74,15 @@ class _Summary:
                 yield f"{fence}text\n{log}\n{fence}"
         if len(failures) > MAX_CAUSES:
             yield f"The HTML report has {counted(len(failures) - MAX_CAUSES, 'more cause')}."
+
+    def _tests(self) -> Iterator[str]:
+        tests = [(cell, test) for cell in self._facts.run.cells for test in cell.tests]
+        others = [(cell, test) for cell, test in tests if test.status != "PASSED"]
+        if tests:
+            yield f"{sum(test.passed for _, test in tests):,} of {counted(len(tests), 'test')} passed."
+        if others:
+            lines = (f"- {self._code(it.label)} in {self._code(cell.id)}: {self._code(it.status)}" for cell, it in others[:MAX_TESTS])
+            yield "\n".join(lines)
 
     def _table(self) -> Iterator[str]:
         cells = sorted(self._facts.run.cells, key=lambda cell: cell.status is not Status.FAILED)

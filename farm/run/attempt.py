@@ -6,7 +6,7 @@ import queue
 import shutil
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,13 +14,17 @@ from typing import Any
 from farm.agent.protocol import jobs
 from farm.agent.protocol.bazel import CACHE_SINCE, LEASES_SINCE, Remote, parse_version
 from farm.errors import BadInput, FarmError, LoginRefused, NodeLost
-from farm.history.records import Blame, Failure
+from farm.history.records import Blame, Check, Failure
 from farm.nodes.node import Node
 from farm.run import out_folder
 from farm.run.checks.smoke import smoke_test
 from farm.run.checks.verdict import judge
-from farm.run.checks.verify import check_contents, import_wheels
-from farm.run.collect import collect, publish_cell
+from farm.run.checks.verify import caps_of, check_contents, checks_of, import_wheels, say_in_log
+from farm.run.collect import collect, describe
+from farm.run.publishing import installed_packages, publish_cell
+from farm.run.checks.gpus import find_gpu_nodes
+from farm.matrix.cell import Wheels
+from farm.run.checks.tests import RemoteTests, collect_tests, only_building, with_gpu_in_key
 from farm.run.context import RunContext
 from farm.run.job import PreparedJob, Role
 from farm.run.scheduler import messages as m
@@ -51,6 +55,8 @@ class AttemptRunner:
         """When the node last said how the build is going."""
         self._seconds: dict[str, float] = {}
         self._findings: Findings | None = None
+        self._wheels_are_finished = False
+        self._packages: Sequence[str] = ()
 
     def obey(self, command: m.Proceed | m.Stop | m.Drop) -> None:
         """Called on the scheduler's thread."""
@@ -69,7 +75,7 @@ class AttemptRunner:
             (Stage.BUILD, self._build, None),  # The node times its own steps.
             (Stage.COLLECT, self._collect, None),
             (Stage.CHECK, self._check, "verify"),
-            (Stage.SMOKE, self._smoke, "verify"),
+            (Stage.SMOKE, self._try_on_gpu, "verify"),
             (Stage.PUBLISH, self._publish, "verify"),
         )
         try:
@@ -111,6 +117,7 @@ class AttemptRunner:
             self._job = replace(job, sharers=context.sharers)
         if start.helper and not (self._job.sharers and start.fingerprint in ("", job.toolchain.fingerprint)):
             return Outcome(Ending.CANNOT_HELP)
+        self._job = self._placing_tests(self._job)
         self._show(step="source", detail="", fingerprint=job.toolchain.fingerprint)
         return None
 
@@ -152,22 +159,40 @@ class AttemptRunner:
         outcome = judge(self._result, self._log, self._job)
         if self._start.helper:
             return outcome
-        self._findings = replace(self._read_result(), artifacts=artifacts)
+        tests = collect_tests(self._job, self._folder)
+        self._findings = replace(self._read_result(), artifacts=artifacts, tests=tests)
         return None if outcome.ending is Ending.PASSED else outcome
 
     def _check(self) -> Outcome | None:
         self._show(step="verify", done=0, total=0)
-        failure = check_contents(self._job, list(self._checksums), self._log)
-        failure = failure or import_wheels(
-            self._context.preparer, self._job, self._checksums, self._log, self._detail
+        job = self._job
+        failure = (
+            self._finish_wheels()
+            or check_contents(job, list(self._checksums), self._log)
+            or import_wheels(self._context.preparer, job, self._checksums, self._log, self._detail)
         )
-        return Outcome(Ending.FAILED, failure) if failure else None
+        if failure:
+            return Outcome(Ending.FAILED, failure)
+        self._passed(*(checks_of(job, list(self._checksums)) if self._checksums else ()))
+        self._packages = installed_packages(job) if job.cell.publish else ()
+        return None
 
-    def _smoke(self) -> Outcome | None:
-        failure = smoke_test(
-            self._context, self._job, list(self._checksums), self._log, self._detail, self._note
-        )
-        return Outcome(Ending.FAILED, failure) if failure else None
+    def _try_on_gpu(self) -> Outcome | None:
+        context, job = self._context, self._job
+        if self._tests_are_apart.exists():
+            tests = RemoteTests(context, self._start, job, self._log, self._detail)
+            if failure := tests.run(lambda results: self._found(tests=results)):
+                return Outcome(Ending.FAILED, failure)
+        self._passed(*(["tests"] if self._known.tests else ()))
+        if not job.build.smoke:
+            return None
+        verdict = smoke_test(context, job, list(self._checksums), self._log, self._detail)
+        if isinstance(verdict, Failure):
+            return Outcome(Ending.FAILED, verdict)
+        self._found(checks={**self._known.checks, "smoke": verdict})
+        if verdict is Check.NOT_RUN:
+            self._note("The smoke test did not run: no node has a GPU for this cell's caps.")
+        return None
 
     def _publish(self) -> None:
         try:
@@ -175,9 +200,53 @@ class AttemptRunner:
         except OSError:
             self._set_aside()
             raise
-        if self._job.cell.publish and self._findings:
+        self._warn_of_namesakes()
+        if self._job.cell.publish and Check.NOT_RUN in self._known.checks.values():
+            self._note("It was not published, since it has not been tested.")
+        elif self._job.cell.publish:
             self._detail("publishing")
-            self._note(f"Published to {publish_cell(self._job, self._findings, self._context.out)}")
+            self._note(publish_cell(self._context, self._job, self._known, self._packages))
+
+    # Parts of those stages.
+
+    @property
+    def _tests_are_apart(self) -> Path:
+        """A mark that the job only builds the tests. A later controller may find other nodes, but must know."""
+        return self._folder / f"{self._start.job}.tests-apart"
+
+    def _placing_tests(self, job: PreparedJob) -> PreparedJob:
+        if not (job.build.tests and caps_of(job)):
+            return job
+        if self._start.helper or self._tests_are_apart.exists():
+            return only_building(job)
+        if find_gpu_nodes(self._context, job, self._detail) in ([], [job.node]):
+            return with_gpu_in_key(self._context, job)
+        self._folder.mkdir(parents=True, exist_ok=True)
+        self._tests_are_apart.touch()
+        return only_building(job)
+
+    def _finish_wheels(self) -> Failure | None:
+        cell, out = self._job.cell, self._context.out
+        wheels = [path for path in self._checksums if path.suffix == ".whl"]
+        if self._wheels_are_finished or not wheels or cell.wheels == Wheels():
+            return None
+        from farm.run.checks.wheels import finish_wheels
+
+        self._detail("finishing the wheels")
+        renamed = finish_wheels(cell, wheels, out / out_folder.INCOMING)
+        if isinstance(renamed, Failure):
+            say_in_log(self._log, renamed.cause)
+            return renamed
+        self._wheels_are_finished = True
+        artifacts = (describe(renamed[out / it.path], out) if out / it.path in renamed else it for it in self._known.artifacts)
+        self._found(artifacts=tuple(artifacts), variant=cell.wheels.variant)
+        return None
+
+    def _warn_of_namesakes(self) -> None:
+        for path, checksum in self._checksums.items():
+            if path.suffix == ".whl" and self._context.wheels.setdefault(path.name, checksum) != checksum:
+                warning = f"warning: cells built different wheels that are all called {path.name}."
+                self._context.post(m.Noted(f"{warning} `wheels.variant` tells them apart."))
 
     # What holds the stages together.
 
@@ -242,8 +311,20 @@ class AttemptRunner:
     def _detail(self, text: str) -> None:
         self._show(detail=text)
 
+    @property
+    def _known(self) -> Findings:
+        """For the stages after `_collect`."""
+        assert self._findings
+        return self._findings
+
+    def _found(self, **changes: Any) -> None:
+        self._findings = replace(self._known, **changes)
+
+    def _passed(self, *checks: str) -> None:
+        self._found(checks=self._known.checks | dict.fromkeys(checks, Check.PASSED))
+
     def _note(self, text: str) -> None:
-        self._findings = self._findings and replace(self._findings, notes=(*self._findings.notes, text))
+        self._found(notes=(*self._known.notes, text))
 
     @property
     def _checksums(self) -> dict[Path, str]:

@@ -1,4 +1,4 @@
-"""Brings a finished job's files to the controller, and from there to where they are published."""
+"""Brings a finished job's files to the controller."""
 
 import os
 import shutil
@@ -51,24 +51,6 @@ def collect(job: PreparedJob, cell_folder: Path, out: Path) -> tuple[Artifact, .
         remedy = "Check that nothing writes to it after the last step, and the node's disk and memory."
         raise FleetError(cause, place=job.node.name, remedy=remedy)
     return found
-
-
-def publish_cell(job: PreparedJob, findings: Findings, out: Path) -> str:
-    """Returns the folder that now holds the artifacts and their record."""
-    from farm.artifacts.publish import publish
-
-    cell, secrets = job.cell, job.secrets()
-    assert cell.publish
-    edits = [
-        {"patch": edit.file.name, "sha256": sha256(str(edit.file))}
-        if isinstance(edit, Patch)
-        else {"file": edit.path, "old": edit.old, "new": edit.new}
-        for edit in cell.edits
-    ]
-    flags = [redact(flag, secrets) for flag in job.build.flags]
-    provenance = {"source_tree": job.tree, "patches": edits, "flags": flags, "targets": job.build.targets}
-    record = CellRecord(id=cell.id, matrix=cell.matrix, values=dict(cell.values), **vars(findings))
-    return publish(cell.publish, job.run, record, out, provenance)
 
 
 def describe(path: Path, out: Path) -> Artifact:

@@ -32,6 +32,8 @@ class RunContext:
     post: Callable[[Event], None]
     connected: dict[Node, Facts] = field(default_factory=dict)
     """The nodes that workers have open, on any of which a smoke test may run."""
+    wheels: dict[str, str] = field(default_factory=dict)
+    """The checksum of the first wheel that was delivered under each name."""
     _clearing: threading.Lock = field(default_factory=threading.Lock)
     _cleared: threading.Event = field(default_factory=threading.Event)
 

@@ -20,6 +20,7 @@ from farm.nodes.each import on_each_node
 from farm.nodes.facts import measure_facts
 from farm.nodes.providers.provider import on_demand
 from farm.run import out_folder
+from farm.run.provenance import source_facts
 from farm.run.results import SUMMARY
 from farm.run.spec import RunSpec
 from farm.sources.revisions import Revisions
@@ -73,6 +74,8 @@ def open_run(request: RunRequest, fleet: Fleet, journal: Journal, say: Callable[
     out = request.out.absolute()
     run_id = f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
     with sources.held():
+        skip = [out, *own_folders(fleet, journal.home)]
+        snapshots = snapshot_cells(sources, [*map(_at_its_commit, cells)], skip=skip, say=say)
         spec = RunSpec(
             matrix=plan.file,
             matrix_sha256=sha256(str(plan.file)),
@@ -83,9 +86,8 @@ def open_run(request: RunRequest, fleet: Fleet, journal: Journal, say: Callable[
             compiler_cache=request.compiler_cache,
             priority=request.priority,
             arguments=request.arguments,
-            snapshots=snapshot_cells(
-                sources, [*map(_at_its_commit, cells)], skip=[out, *own_folders(fleet, journal.home)], say=say
-            ),
+            snapshots=snapshots,
+            source_facts=source_facts(cells, snapshots, sources),
             revisions={cell.id: cell.revision for cell in cells if cell.revision.commit},
         )
         claim = out_folder.claim(out, run_id)
@@ -147,7 +149,7 @@ def has_work_left(record: RunRecord) -> bool:
 def _requeued(cell: CellRecord) -> CellRecord:
     on_a_node = any(it.status is Status.RUNNING and not it.helper for it in cell.attempts)
     return dataclasses.replace(
-        cell, status=Status.RUNNING if on_a_node else Status.QUEUED, failure=None, notes=(), artifacts=()
+        cell, status=Status.RUNNING if on_a_node else Status.QUEUED, failure=None, notes=(), artifacts=(), checks={}, tests=()
     )
 
 

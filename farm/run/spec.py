@@ -9,6 +9,7 @@ from farm.errors import BadInput
 from farm.matrix.arguments import Arguments
 from farm.matrix.cell import Cell, Revision
 from farm.matrix.load import load_plan
+from farm.run.provenance import SourceFacts
 from farm.sources.snapshot import Snapshot
 from farm.system.files import sha256, write_text
 
@@ -30,6 +31,7 @@ class RunSpec:
     priority: int = 0
     arguments: Arguments = field(default_factory=Arguments)
     snapshots: dict[str, Snapshot]
+    source_facts: dict[str, SourceFacts] = field(default_factory=dict)
     revisions: dict[str, Revision] = field(default_factory=dict)
 
     def save(self, folder: Path) -> None:

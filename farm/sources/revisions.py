@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from farm.errors import BadInput
@@ -59,13 +59,13 @@ class Revisions:
         return described
 
 
-def uncommitted_files(folder: Path) -> list[str]:
-    """Those below `folder` that differ from its commit, or that git neither tracks nor ignores."""
-    changed = git(
-        folder, "diff", "--name-only", "--no-renames", "--relative", "-z", "HEAD", GIT_OPTIONAL_LOCKS="0"
-    )
-    new = git(folder, "ls-files", "-z", "--others", "--exclude-standard")
-    return sorted(filter(None, (changed.stdout + new.stdout).split("\0")))
+def uncommitted_files(folder: Path, sent: Iterable[str]) -> list[str]:
+    """Those below `folder` that differ from its commit, and those of `sent` that git does not track."""
+    differing = ("diff", "--name-only", "--no-renames", "--relative", "-z", "HEAD")
+    changed = git(folder, *differing, GIT_OPTIONAL_LOCKS="0").stdout.split("\0")
+    tracked = set(git(folder, "ls-files", "-z", "--recurse-submodules").stdout.split("\0"))
+    new = (name for name in sent if name not in tracked and os.path.lexists(folder / name))  # Not a patch's.
+    return sorted({os.fsencode(name).decode(errors="replace") for name in (*changed, *new) if name})
 
 
 def _local_commit(source: GitSource) -> str:

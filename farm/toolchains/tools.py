@@ -37,7 +37,7 @@ class Tools:
         self._mirrors = mirrors
         self._bazelisk = bazelisk.settings(workspace)
         find = {t: Search(w.source or "", w.version) for t, w in self.wants.items() if choices.is_on_node(w)}
-        if not self.wants.get("gcc", ToolSpec()).source and not self._has_conda_cuda():
+        if not self.wants.get("gcc", ToolSpec()).source and not self._installs_gcc():
             find["gcc"] = Search("default", None)
         if "bazel" in find:
             where, version = find["bazel"]
@@ -45,7 +45,7 @@ class Tools:
         self.site = Site(
             node, downloads, find, progress, programs=[s for s in needs.programs if " " not in s]
         )
-        self._conda = Conda(mirrors.conda, self.site.machine)
+        self._conda = Conda(mirrors.conda, self.site.machine, needs.glibc)
 
     def bazel(self) -> Tool:
         return self._get("bazel", self._choose_bazel())
@@ -176,7 +176,7 @@ class Tools:
         if choices.is_on_node(want):
             return choices.pick(tool, want, [*accepted, *found], self.site.node.name)
         # nvcc runs `gcc` unless it is told otherwise, so CUDA brings one even beside clang.
-        if tool not in self.wants and not (tool == "gcc" and cuda):
+        if tool not in self.wants and not (tool == "gcc" and (cuda or (self._needs.glibc and not self._needs.clang))):
             return accepted[0] if accepted else None
         if own := [each for each in choices.new_enough(want, accepted) if each.cxx]:
             return own[0]
@@ -198,5 +198,6 @@ class Tools:
             return choices.pick(tool, want, choices.beside(cuda, site.found, tool), site.node.name)
         return given.order(tool, want, site.machine.arch, cuda, site.downloads, site.progress)
 
-    def _has_conda_cuda(self) -> bool:
-        return "cuda" in self.wants and self.wants["cuda"].source == "conda"
+    def _installs_gcc(self) -> bool:
+        """Whether the node's own is not even considered."""
+        return bool(self._needs.glibc) or ("cuda" in self.wants and self.wants["cuda"].source == "conda")

@@ -6,9 +6,10 @@ from pathlib import Path
 
 from farm.agent.protocol.host import Facts
 from farm.errors import BadInput, FarmError
-from farm.history.records import Blame, Failure
+from farm.history.records import Blame, Check, Failure
 from farm.nodes.facts import can_run
 from farm.nodes.node import Node
+from farm.run.checks.gpus import find_gpu_nodes
 from farm.run.checks.verify import caps_of, clean_python, run_trial, say_in_log
 from farm.run.context import RunContext
 from farm.run.job import PreparedJob
@@ -16,23 +17,18 @@ from farm.toolchains.bundles import Progress
 
 
 def smoke_test(
-    context: RunContext,
-    job: PreparedJob,
-    files: Sequence[Path],
-    log: Path,
-    progress: Progress,
-    note: Callable[[str], None],
-) -> Failure | None:
+    context: RunContext, job: PreparedJob, files: Sequence[Path], log: Path, progress: Progress
+) -> Check | Failure:
     """Trouble with another node is never the builder's: the test moves on to the next that can run it."""
-    if not job.build.smoke:
-        return None
-    nodes = nodes_that_can_run(caps_of(job), job.node, dict(context.connected))
+    nodes = find_gpu_nodes(context, job, progress)
+    if not nodes and job.cell.smoke_required:
+        cause = f"the smoke test is required, and no node has a GPU for {', '.join(caps_of(job))}"
+        return Failure(blame=Blame.FLEET, cause=cause, fix="Add such a node to the fleet, then `farm resume`.")
     if not nodes:
-        note("The smoke test did not run: no node has a GPU for this cell's caps.")
-        return None
+        return Check.NOT_RUN
     for node in nodes * 2:  # A connection that has broken is made again at its next use.
         try:
-            return _run_on(node, context, job, files, log, progress)
+            return _run_on(node, context, job, files, log, progress) or Check.PASSED
         except FarmError as error:
             if node is job.node or isinstance(error, BadInput):
                 raise
@@ -41,14 +37,6 @@ def smoke_test(
             )
             say_in_log(log, failure.cause)
     return failure
-
-
-def nodes_that_can_run(caps: Sequence[str], builder: Node, connected: Mapping[Node, Facts]) -> list[Node]:
-    """The builder alone if it can, or else those with its CPU architecture and a GPU for these caps."""
-    with_gpu = [node for node, facts in connected.items() if any(can_run(gpu, caps) for gpu in facts.gpus)]
-    if not caps or builder in with_gpu:
-        return [builder]
-    return [node for node in with_gpu if connected[node].arch == connected[builder].arch]
 
 
 def _run_on(

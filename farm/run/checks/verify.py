@@ -22,6 +22,20 @@ WRONG_ARTIFACT = (
 )
 
 
+def checks_of(job: PreparedJob, files: Sequence[Path]) -> list[str]:
+    """The names of the checks that these files are put to."""
+    from farm.artifacts.checks import MODES_WITH_DEBUG_INFO
+
+    cell, has_wheels = job.cell, bool(_wheels(files))
+    applies = {
+        "manylinux": has_wheels and cell.wheels.manylinux,
+        "caps": cell.verify.caps and caps_of(job),
+        "debug_info": cell.verify.debug_info and cell.values.get("mode") in MODES_WITH_DEBUG_INFO,
+        "wheels": has_wheels and cell.verify.wheels and cell.needs.python,
+    }
+    return [name for name, does in applies.items() if does]
+
+
 def check_contents(job: PreparedJob, files: Sequence[Path], log: Path) -> Failure | None:
     if not files:
         return None

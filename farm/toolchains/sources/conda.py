@@ -37,7 +37,10 @@ MOST_LISTED = 24
 class Conda:
     """Makes orders for conda-forge's packages."""
 
-    def __init__(self, mirror: str | None, machine: Machine) -> None:
+    def __init__(self, mirror: str | None, machine: Machine, target: str | None = None) -> None:
+        """With the `target` glibc, its compilers build what runs there."""
+        self._target = target
+        self._portable = "-portable" if target else ""
         self._channel = mirror or "conda-forge"
         self._machine = machine
         self._subdir = SUBDIRS.get(machine.arch, f"linux-{machine.arch}")
@@ -51,14 +54,14 @@ class Conda:
 
     def gcc(self, version: str | None) -> Order:
         compilers = [_spec(f"{name}_impl_{self._subdir}", version) for name in ("gcc", "gxx")]
-        return self._order("gcc", version, "conda-gcc", [*compilers, self._sysroot()])
+        return self._order("gcc", version, f"conda-gcc{self._portable}", [*compilers, self._sysroot()])
 
     def clang(self, version: str | None, libstdcxx: str) -> Order:
         """With the parts of gcc that clang needs, and with lld, of the same release if there is one."""
         own = [_spec("clang", version), _spec("clangxx", version), "lld"]
         gnu = [_spec(f"{name}-devel_{self._subdir}", libstdcxx) for name in ("libgcc", "libstdcxx")]
         specs = [*own, *gnu, "libstdcxx-ng", f"binutils_impl_{self._subdir}", self._sysroot()]
-        return self._order("clang", version, "conda-clang", specs, extras=[_spec("lld", version)])
+        return self._order("clang", version, f"conda-clang{self._portable}", specs, extras=[_spec("lld", version)])
 
     def program(self, spec: str) -> Order:
         """Each is solved alone, so that no program's needs limit another's."""
@@ -84,7 +87,8 @@ class Conda:
 
     def _sysroot(self) -> str:
         # cuDNN 9 needs symbols of glibc 2.28, so the older sysroot is only for older nodes.
-        version = "2.28" if release(self._machine.glibc or "") >= (2, 28) else "2.17"
+        oldest = min(release(self._machine.glibc or ""), release(self._target or "2.28"))
+        version = "2.28" if oldest >= (2, 28) else "2.17"
         return _spec(f"sysroot_{self._subdir}", version)
 
     def _order(
@@ -113,7 +117,8 @@ class Conda:
             archives = tuple(_archive(records[name]) for name in sorted(names))
             return Bundle(tool=tool, version=str(records[roots[0]].version), archives=archives, finish=finish)
 
-        terms = (self._channel, self._subdir, self._machine.glibc, specs, limits, extras)
+        terms: tuple[object, ...] = (self._channel, self._subdir, self._machine.glibc, specs, limits, extras)
+        terms += (finish,) if finish.endswith("-portable") else ()
         remedy = "`mirrors.conda` in farm.yaml names another copy of conda-forge."
         return Order(tool=tool, version=version, origin="conda", terms=terms, resolve=resolve, remedy=remedy)
 

@@ -55,7 +55,9 @@ def test_the_workflows_commands_build_and_report_and_keep_channels_apart(project
     steps = YAML(typ="safe").load(WORKFLOW)["jobs"]["build"]["steps"]
     for channel in ("pr", "nightly"):
         for step in (step for step in steps if "run" in step and step.get("if") != "cancelled()"):
-            subprocess.run(["bash", "-ec", step["run"]], cwd=checkout, env=env | {"CHANNEL": channel}, check=True)
+            subprocess.run(
+                ["bash", "-ec", step["run"]], cwd=checkout, env=env | {"CHANNEL": channel}, check=True
+            )
 
     stamp = (checkout / "farm-out/artifacts/opt/stamp").read_text()
     assert stamp == f"nightly|{git(checkout, 'describe', '--tags')}|second\n"

@@ -34,7 +34,11 @@ def test_a_commit_reaches_only_the_step_that_names_it(plan):
     text = "configure: ./configure\npackage: ./pack ${{ source.commit }}"
     (cell,) = plan(text, revisions=lambda *_: Revision(commit="abc")).cells
     build = cell.bind({})
-    assert (build.env, build.configure[0].env, build.package[0].env) == ({}, {}, {"FARM_SOURCE_COMMIT": "abc"})
+    assert (build.env, build.configure[0].env, build.package[0].env) == (
+        {},
+        {},
+        {"FARM_SOURCE_COMMIT": "abc"},
+    )
 
 
 def test_git_is_not_asked_by_a_matrix_that_has_no_use_for_it(plan):

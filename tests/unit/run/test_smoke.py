@@ -1,4 +1,4 @@
-from farm.run.checks.smoke import nodes_that_can_run
+from farm.run.checks.gpus import nodes_that_can_run
 from tests.parts.schedule import facts
 
 

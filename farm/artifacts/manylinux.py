@@ -1,0 +1,136 @@
+"""Has auditwheel check and tag a wheel, and says which symbol or library keeps one from qualifying.
+
+Nothing is copied into the wheel: the controller's libraries are not the ones that it was built against.
+"""
+
+import fnmatch
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from importlib import resources
+from pathlib import Path
+
+from elftools.common.exceptions import ELFError
+from elftools.elf.dynamic import DynamicSection
+from elftools.elf.elffile import ELFFile
+from elftools.elf.gnuversions import GNUVerNeedSection, GNUVerSymSection
+from elftools.elf.sections import SymbolTableSection
+
+from farm.artifacts.checks import NVIDIA_LIBRARY
+from farm.artifacts.contents import compiled_files
+from farm.artifacts.rewrite import WheelChanges, WheelName, rewrite
+from farm.errors import FarmError, FleetError
+
+SUPPLIED = (
+    *("libcuda.so*", "libnvidia-*", "libnvcuvid.so*"),
+    *("libtensorflow*", "_pywrap_tensorflow*", "libtorch*", "libc10*", "libcaffe2*", "libshm.so", "libjax*"),
+)
+"""Besides CUDA's own libraries, those that the driver or a framework brings where the wheel is installed."""
+MOST_NAMED = 5
+_ARCHITECTURE = re.compile(r"^(?:many|musl)?linux(?:_\d+_\d+|\d+)?_")
+
+
+class NotPortable(FarmError):
+    """The wheel needs what its platform does not promise."""
+
+
+def make_portable(
+    wheel: Path, scratch: Path, changes: WheelChanges, glibc: str, exclude: Collection[str]
+) -> Path:
+    """Returns the tagged wheel, with `changes` too, in `scratch`. `exclude` are globs of libraries."""
+    needed: dict[str, str] = {}
+
+    def prepare(name: str, binary: Path) -> None:
+        needed.update(dict.fromkeys(_drop_absolute_paths(name, binary), name))
+
+    if WheelName.of(wheel).platform == "any" and not next(compiled_files(wheel), None):
+        return rewrite(wheel, scratch, changes)
+    # auditwheel only adds tags, so an older manylinux that the build merely claimed has to go first.
+    plain = _ARCHITECTURE.sub("linux_", WheelName.of(wheel).platform.partition(".")[0])
+    prepared = rewrite(wheel, scratch, replace(changes, platform=plain, binary=prepare, compress=False))
+
+    policy, repaired = f"manylinux_{glibc.replace('.', '_')}", scratch / "repaired"
+    patterns = (*SUPPLIED, *exclude)
+    left_out = (it for it in needed if NVIDIA_LIBRARY.fullmatch(it) or any(fnmatch.fnmatch(it, p) for p in patterns))
+    options = [f"--plat={policy}", "--only-plat", "--ldpaths=", *(f"--exclude={it}" for it in left_out)]
+    done = _run(sys.executable, "-P", "-m", "auditwheel", "repair", *options, f"-w{repaired}", str(prepared))
+    if not done.returncode:
+        return next(repaired.glob("*.whl"))
+    if "No space left on device" in done.stderr:
+        raise FleetError("auditwheel ran out of disk space", place="controller", remedy="Free some in TMPDIR.")
+    failing = f"{wheel.name} is not {policy}"
+    if lacking := re.search(r'required library "(.+)" could not be located', done.stderr):
+        raise NotPortable(
+            f"{failing}: {needed.get(lacking[1], 'it')} needs {lacking[1]}, which not every such system has",
+            remedy="Link it statically, or put it in the wheel, or name it in `wheels.exclude` if users have it.",
+        )
+    if symbols := list(dict.fromkeys(_refused_symbols(prepared, policy, plain.removeprefix("linux_")))):
+        more = f", and {len(symbols) - MOST_NAMED} more" if len(symbols) > MOST_NAMED else ""
+        raise NotPortable(
+            f"{failing}: {', '.join(symbols[:MOST_NAMED])}{more}",
+            remedy="Build it and what it links with the compiler that farm installs, or raise `wheels.manylinux`.",
+        )
+    said = [line for line in done.stderr.splitlines() if line.strip()][-3:]
+    raise NotPortable(f"{failing}. auditwheel says: {' '.join(said).replace(f'{scratch}/', '')}")
+
+
+def _drop_absolute_paths(name: str, binary: Path) -> list[str]:
+    """An RPATH is kept only where it starts at the file itself. Returns the libraries that it needs."""
+    try:
+        with binary.open("rb") as file:
+            sections = [it for it in ELFFile(file).iter_sections() if isinstance(it, DynamicSection)]
+            tags = [vars(tag) for section in sections for tag in section.iter_tags()]
+    except ELFError:  # Test data, which auditwheel passes over too.
+        return []
+    paths = {kind: tag[kind].split(":") for tag in tags for kind in ("rpath", "runpath") if kind in tag}
+    kept = [it for it in paths.get("runpath", paths.get("rpath", ())) if it.startswith(("$ORIGIN", "${ORIGIN}"))]
+    if any(listed != kept for listed in paths.values()):
+        kind = [] if "runpath" in paths else ["--force-rpath"]
+        change = [*kind, "--set-rpath", ":".join(kept)] if kept else ["--remove-rpath"]
+        if (done := _run("patchelf", *change, str(binary))).returncode:
+            raise NotPortable(f"the RPATH of {name} could not be changed: {done.stderr.strip()}")
+    return [tag["needed"] for tag in tags if "needed" in tag]
+
+
+def _refused_symbols(wheel: Path, policy: str, architecture: str) -> Iterator[str]:
+    """auditwheel says only that there are some, so its table is read again here."""
+    policies = json.loads((resources.files("auditwheel") / "policy/manylinux-policy.json").read_text())
+    rules = next(it for it in policies if it["name"] == policy)
+    allowed = rules["symbol_versions"].get(architecture, {})
+    banned = {symbol for symbols in rules["blacklist"].values() for symbol in symbols}
+    for found in compiled_files(wheel):
+        try:
+            for symbol, version in _imports(ELFFile(found.file)):
+                family, _, number = version.partition("_")
+                if symbol in banned or number not in allowed.get(family, [number]):
+                    yield f"{found.names[-1]} needs {'@'.join(filter(None, [symbol, version]))}"
+        except ELFError:
+            continue
+
+
+def _imports(elf: ELFFile) -> Iterator[tuple[str, str]]:
+    """Each symbol that it takes from a library, with its version or an empty one."""
+    symbols, indexes, needs = map(elf.get_section_by_name, (".dynsym", ".gnu.version", ".gnu.version_r"))
+    names = {}
+    if isinstance(needs, GNUVerNeedSection):
+        names = {it["vna_other"]: it.name for _, versions in needs.iter_versions() for it in versions}
+    for number, symbol in enumerate(symbols.iter_symbols() if isinstance(symbols, SymbolTableSection) else ()):
+        index = indexes.get_symbol(number)["ndx"] if isinstance(indexes, GNUVerSymSection) else None
+        if index in names or symbol["st_shndx"] == "SHN_UNDEF":
+            yield symbol.name, names.get(index, "")
+
+
+def _run(program: str, *arguments: str) -> "subprocess.CompletedProcess[str]":
+    """patchelf is installed beside farm, whose environment need not be on PATH."""
+    env = {name: it for name, it in os.environ.items() if not name.startswith(("AUDITWHEEL_", "LD_LIBRARY_"))}
+    env["PATH"] = f"{sysconfig.get_path('scripts')}:{os.environ.get('PATH', '')}"
+    env.setdefault("SOURCE_DATE_EPOCH", "315532800")  # The earliest that a zip file can hold.
+    if not shutil.which("patchelf", path=env["PATH"]):
+        raise FleetError("patchelf is not installed", place="controller", remedy="Install farm again with pip.")
+    return subprocess.run([program, *arguments], env=env, capture_output=True, text=True, errors="replace")

@@ -1,0 +1,59 @@
+"""Makes a cell's wheels what its `wheels` key asks for, before they are checked."""
+
+import functools
+import glob
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+
+from packaging.utils import canonicalize_name
+
+from farm.artifacts.contents import Unreadable
+from farm.artifacts.manylinux import NotPortable, make_portable
+from farm.artifacts.rewrite import WheelChanges, WheelName, rewrite
+from farm.artifacts.variants import repinned, variant_version
+from farm.artifacts.wheels import opened
+from farm.history.records import Blame, Failure
+from farm.matrix.cell import Cell
+
+
+def finish_wheels(cell: Cell, wheels: Sequence[Path], scratch: Path) -> dict[Path, Path] | Failure:
+    """Replaces the wheels, all or none, and returns the new path of each. `scratch` is on their disk."""
+    with tempfile.TemporaryDirectory(dir=scratch) as folder:
+        try:
+            made = _make(cell, wheels, Path(folder))
+        except Unreadable as error:
+            return Failure(blame=Blame.CODE, cause=str(error), fix="Correct the step that makes the wheel.")
+        except NotPortable as error:
+            return Failure(blame=Blame.CODE, cause=error.cause, fix=error.remedy)
+        renamed = {old: old.with_name(new.name) for old, new in made.items()}
+        if len(set(renamed.values())) < len(renamed):
+            cause = "two of the cell's wheels would have one name once they are tagged"
+            return Failure(blame=Blame.CODE, cause=cause, fix="Keep only one of them in `artifacts`.")
+        for old in made:
+            old.unlink()
+        return {old: new.replace(renamed[old]) for old, new in made.items()}
+
+
+def _make(cell: Cell, wheels: Sequence[Path], scratch: Path) -> dict[Path, Path]:
+    asked, names = cell.wheels, {wheel: WheelName.of(wheel) for wheel in wheels}
+    versions = {wheel: variant_version(name, asked.variant, asked.python) for wheel, name in names.items()}
+    by_project = {str(canonicalize_name(it.project)): (it.version, versions[wheel]) for wheel, it in names.items()}
+    # A library of this cell's wheels, or of those that it was built against, is installed along with it.
+    exclude = [*asked.exclude, *(it for wheel in (*wheels, *cell.needs.wheels) for it in _libraries_in(wheel))]
+    made = {}
+    for wheel in wheels:
+        folder, changes = Path(tempfile.mkdtemp(dir=scratch)), WheelChanges()
+        if versions[wheel] != names[wheel].version:
+            pins = functools.partial(repinned, versions=by_project)
+            changes = WheelChanges(version=versions[wheel], requirement=pins)
+        if asked.manylinux:
+            made[wheel] = make_portable(wheel, folder, changes, asked.manylinux, exclude)
+        elif changes.version:
+            made[wheel] = rewrite(wheel, folder, changes)
+    return made
+
+
+def _libraries_in(wheel: Path) -> list[str]:
+    with opened(wheel) as archive:
+        return [glob.escape(PurePosixPath(name).name) for name in archive.namelist() if ".so" in name]

@@ -37,7 +37,11 @@ def add_to_bucket(bucket: Bucket, wheels: Sequence[IndexedWheel]) -> None:
             # pip asks for the folder itself, which only a bucket that is served as a web site maps to a file.
             for key in (f"{top}{folder}index.html", top + folder):
                 bucket.client.put_object(
-                    Bucket=bucket.name, Key=key, Body=text.encode(), ContentType="text/html", CacheControl="no-cache"
+                    Bucket=bucket.name,
+                    Key=key,
+                    Body=text.encode(),
+                    ContentType="text/html",
+                    CacheControl="no-cache",
                 )
         written = wanted
     raise FleetError("the index keeps changing", place=bucket.url, remedy="`farm resume` tries again.")
@@ -49,7 +53,9 @@ def _entries(bucket: Bucket, prefix: str) -> Iterator[tuple[datetime, IndexedWhe
             *facts, path = found["Key"].removeprefix(prefix).split("/", 3)
             if len(facts) == 3 and path.endswith(".whl"):
                 sha256, variant, python = map(unquote, facts)
-                wheel = IndexedWheel(path=path, sha256=sha256, variant=variant[1:], requires_python=python[2:])
+                wheel = IndexedWheel(
+                    path=path, sha256=sha256, variant=variant[1:], requires_python=python[2:]
+                )
                 yield found["LastModified"], wheel
 
 

@@ -40,7 +40,10 @@ def releasable_wheels(run: RunRecord) -> list[tuple[CellRecord, Artifact]]:
 
 
 def add_to_folder(
-    folder: Path, wheels: Sequence[tuple[CellRecord, Artifact]], read: ArtifactReader, say: Callable[[str], None]
+    folder: Path,
+    wheels: Sequence[tuple[CellRecord, Artifact]],
+    read: ArtifactReader,
+    say: Callable[[str], None],
 ) -> None:
     """Nothing changes unless every wheel can be had. One with the name of an earlier one takes its place."""
     folder.mkdir(parents=True, exist_ok=True)
@@ -68,7 +71,9 @@ def _read_catalog(path: Path) -> WheelCatalog:
         return WheelCatalog()
     except ValidationError:
         remedy = "Choose another folder with --out, or upgrade farm."
-        raise BadInput("it is not a list of wheels that this farm can read", place=str(path), remedy=remedy) from None
+        raise BadInput(
+            "it is not a list of wheels that this farm can read", place=str(path), remedy=remedy
+        ) from None
 
 
 def _fetch(cell: CellRecord, artifact: Artifact, read: ArtifactReader, scratch: Path) -> IndexedWheel:

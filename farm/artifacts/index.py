@@ -1,4 +1,4 @@
-"""The pages of a static package index, as PEP 503 has them: one index of all wheels, and one for each variant."""
+"""The pages of a static package index, as PEP 503 has them: one for all wheels, and one for each variant."""
 
 import html
 import posixpath

@@ -57,24 +57,28 @@ def make_portable(
 
     policy, repaired = f"manylinux_{glibc.replace('.', '_')}", scratch / "repaired"
     patterns = (*SUPPLIED, *exclude)
-    left_out = (it for it in needed if NVIDIA_LIBRARY.fullmatch(it) or any(fnmatch.fnmatch(it, p) for p in patterns))
+    left_out = (
+        it for it in needed if NVIDIA_LIBRARY.fullmatch(it) or any(fnmatch.fnmatch(it, p) for p in patterns)
+    )
     options = [f"--plat={policy}", "--only-plat", "--ldpaths=", *(f"--exclude={it}" for it in left_out)]
     done = _run(sys.executable, "-P", "-m", "auditwheel", "repair", *options, f"-w{repaired}", str(prepared))
     if not done.returncode:
         return next(repaired.glob("*.whl"))
     if "No space left on device" in done.stderr:
-        raise FleetError("auditwheel ran out of disk space", place="controller", remedy="Free some in TMPDIR.")
+        raise FleetError(
+            "auditwheel ran out of disk space", place="controller", remedy="Free some in TMPDIR."
+        )
     failing = f"{wheel.name} is not {policy}"
     if lacking := re.search(r'required library "(.+)" could not be located', done.stderr):
         raise NotPortable(
             f"{failing}: {needed.get(lacking[1], 'it')} needs {lacking[1]}, which not every such system has",
-            remedy="Link it statically, or put it in the wheel, or name it in `wheels.exclude` if users have it.",
+            remedy="Link it statically, put it in the wheel, or, if users have it, list it in `wheels.exclude`.",
         )
     if symbols := list(dict.fromkeys(_refused_symbols(prepared, policy, plain.removeprefix("linux_")))):
         more = f", and {len(symbols) - MOST_NAMED} more" if len(symbols) > MOST_NAMED else ""
         raise NotPortable(
             f"{failing}: {', '.join(symbols[:MOST_NAMED])}{more}",
-            remedy="Build it and what it links with the compiler that farm installs, or raise `wheels.manylinux`.",
+            remedy="Build all of it with the compiler that farm installs, or raise `wheels.manylinux`.",
         )
     said = [line for line in done.stderr.splitlines() if line.strip()][-3:]
     raise NotPortable(f"{failing}. auditwheel says: {' '.join(said).replace(f'{scratch}/', '')}")
@@ -89,7 +93,9 @@ def _drop_absolute_paths(name: str, binary: Path) -> list[str]:
     except ELFError:  # Test data, which auditwheel passes over too.
         return []
     paths = {kind: tag[kind].split(":") for tag in tags for kind in ("rpath", "runpath") if kind in tag}
-    kept = [it for it in paths.get("runpath", paths.get("rpath", ())) if it.startswith(("$ORIGIN", "${ORIGIN}"))]
+    kept = [
+        it for it in paths.get("runpath", paths.get("rpath", ())) if it.startswith(("$ORIGIN", "${ORIGIN}"))
+    ]
     if any(listed != kept for listed in paths.values()):
         kind = [] if "runpath" in paths else ["--force-rpath"]
         change = [*kind, "--set-rpath", ":".join(kept)] if kept else ["--remove-rpath"]
@@ -120,7 +126,9 @@ def _imports(elf: ELFFile) -> Iterator[tuple[str, str]]:
     names = {}
     if isinstance(needs, GNUVerNeedSection):
         names = {it["vna_other"]: it.name for _, versions in needs.iter_versions() for it in versions}
-    for number, symbol in enumerate(symbols.iter_symbols() if isinstance(symbols, SymbolTableSection) else ()):
+    for number, symbol in enumerate(
+        symbols.iter_symbols() if isinstance(symbols, SymbolTableSection) else ()
+    ):
         index = indexes.get_symbol(number)["ndx"] if isinstance(indexes, GNUVerSymSection) else None
         if index in names or symbol["st_shndx"] == "SHN_UNDEF":
             yield symbol.name, names.get(index, "")
@@ -132,5 +140,7 @@ def _run(program: str, *arguments: str) -> "subprocess.CompletedProcess[str]":
     env["PATH"] = f"{sysconfig.get_path('scripts')}:{os.environ.get('PATH', '')}"
     env.setdefault("SOURCE_DATE_EPOCH", "315532800")  # The earliest that a zip file can hold.
     if not shutil.which("patchelf", path=env["PATH"]):
-        raise FleetError("patchelf is not installed", place="controller", remedy="Install farm again with pip.")
+        raise FleetError(
+            "patchelf is not installed", place="controller", remedy="Install farm again with pip."
+        )
     return subprocess.run([program, *arguments], env=env, capture_output=True, text=True, errors="replace")

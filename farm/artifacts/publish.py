@@ -18,7 +18,7 @@ RECORD = "record.json"
 
 
 def publish(url: str, run: str, cell: CellRecord, out: Path, provenance: Mapping[str, object]) -> str:
-    """Returns a note of where they are. The record follows the artifacts, and the index follows the record."""
+    """Returns a note of where they are. The artifacts go first, then the record, then the index."""
     bucket = Bucket(url)
     for artifact in cell.artifacts:
         _check_unchanged(artifact, out)

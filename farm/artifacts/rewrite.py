@@ -42,7 +42,9 @@ class WheelName:
         try:
             parse_wheel_filename(wheel.name)
         except InvalidWheelFilename:
-            raise Unreadable("it is not named NAME-VERSION-PYTHON-ABI-PLATFORM.whl", place=wheel.name) from None
+            raise Unreadable(
+                "it is not named NAME-VERSION-PYTHON-ABI-PLATFORM.whl", place=wheel.name
+            ) from None
         project, version, *tags, platform = wheel.stem.split("-")
         return cls(project, version, "-".join(tags), platform)
 
@@ -77,7 +79,11 @@ def rewrite(wheel: Path, folder: Path, changes: WheelChanges) -> Path:
         rows = []
         for entry in source.infolist():
             name = re.sub(rf"^{re.escape(stem)}(?=\.(dist-info|data)/)", new_stem, entry.filename)
-            own = name.removeprefix(f"{new_stem}.dist-info/") if name.startswith(f"{new_stem}.dist-info/") else ""
+            own = (
+                name.removeprefix(f"{new_stem}.dist-info/")
+                if name.startswith(f"{new_stem}.dist-info/")
+                else ""
+            )
             if entry.is_dir() or own in _RECORDS:
                 continue
             with _content(source, entry, own, changes, folder) as content:

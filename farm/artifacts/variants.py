@@ -12,7 +12,7 @@ from farm.artifacts.rewrite import WheelName
 
 
 def variant_version(name: WheelName, variant: str, python: str) -> str:
-    """`python` is added for a wheel whose tag, such as `py3-none` or `cp39-abi3`, does not name one Python."""
+    """`python` is added where the tag, such as `py3-none` or `cp39-abi3`, does not name one Python."""
     version = Version(name.version)
     shows_python = re.search(r"-cp3\d+[a-z]*$", name.tags)
     if local := ".".join(filter(None, [version.local, variant, "" if shows_python else python])):

@@ -15,6 +15,7 @@ from farm.errors import FarmError, FleetError
 COMMANDS = {
     "build-matrix": "Build every cell of a matrix.",
     "plan": "Expand and check a matrix, without building.",
+    "lock": "Pin a matrix's sources, toolchains and packages.",
     "init": "Write starter files for a Bazel workspace.",
     "recipe": "List or print the built-in recipes.",
     "schema": "Print the JSON Schema of a file, for editors.",

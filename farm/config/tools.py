@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from farm.config.pins import Pins
+
 
 @dataclass(frozen=True, kw_only=True)
 class ToolSpec:
@@ -43,6 +45,7 @@ class ToolchainSpec:
     """`-march=native` is in play, so the CPU is part of the fingerprint."""
     glibc: str | None = None
     """The oldest glibc that what is built must run on. The compiler is then one that farm installs."""
+    pins: Pins | None = None
 
 
 VARIABLES = {

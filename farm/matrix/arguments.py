@@ -1,4 +1,4 @@
-"""What a command line changes about a matrix: `--name`, `--ref` and `--set`."""
+"""What a command line changes about a matrix: `--name`, `--ref`, `--set` and `--locked`."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -22,6 +22,7 @@ class Arguments:
     name: str | None = None
     ref: str | None = None
     inputs: Mapping[str, str] = field(default_factory=dict)
+    locked: bool = False
 
 
 def parse_arguments(name: str | None, ref: str | None, settings: Sequence[str]) -> Arguments:

@@ -28,6 +28,8 @@ def cell_steps(cell: Cell) -> Iterator[tuple[str, str]]:
         yield "node", "with " + ", ".join(sorted(cell.labels) + ["a GPU"] * cell.gpu)
     for tool, want in _tools(cell).items():
         yield "install", _tool(tool, want)
+    if cell.needs.pins:
+        yield "install", "at the versions in the lock"
     if cell.needs.programs:
         yield "install", f"{', '.join(cell.needs.programs)} from conda"
     if cell.needs.packages:
@@ -76,6 +78,7 @@ def _cell_json(cell: Cell) -> dict[str, Any]:
         "source": _source(cell),
         "workspace": cell.workspace,
         "toolchain": {tool: dataclasses.asdict(want) for tool, want in _tools(cell).items()},
+        "locked": cell.needs.pins is not None,
         "programs": cell.needs.programs,
         "packages": cell.needs.packages,
         "packages_no_deps": cell.needs.packages_no_deps,
@@ -98,7 +101,7 @@ def _build(cell: Cell) -> Build:
 
 def _source(cell: Cell) -> dict[str, str | None]:
     if isinstance(cell.source, GitSource):
-        return {"git": redact_url(cell.source.url), "ref": cell.source.ref}
+        return {"git": redact_url(cell.source.url), "ref": cell.source.ref} | ({"commit": cell.source.commit} if cell.source.commit else {})
     return {"folder": str(cell.source)}
 
 

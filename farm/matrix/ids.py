@@ -29,7 +29,9 @@ def _unless_shared(names: Sequence[str], others: Sequence[str]) -> list[str]:
 
 
 def _name(values: Mapping[str, str], prefix: str) -> str:
-    words = [safe_name(word) for word in (prefix, *(axis_word(axis, value) for axis, value in values.items()))]
+    words = [
+        safe_name(word) for word in (prefix, *(axis_word(axis, value) for axis, value in values.items()))
+    ]
     return "-".join(filter(None, words)) or "default"
 
 

@@ -140,7 +140,10 @@ class Layer:
             "Which checks the artifacts must pass; false for none."
         ),
     ] = None
-    smoke: Annotated[SmokeEntry | None, declared(SmokeEntry, short="run").about("Runs with the wheels installed, on a GPU node.")] = None
+    smoke: Annotated[
+        SmokeEntry | None,
+        declared(SmokeEntry, short="run").about("Runs with the wheels installed, on a GPU node."),
+    ] = None
     publish: Annotated[Text | None, TEXT.about("s3://BUCKET/PREFIX for the artifacts.")] = None
     timeout: Annotated[Text | None, TEXT.about("For the whole cell, such as 6h.")] = None
     allow_failure: Annotated[

@@ -19,6 +19,7 @@ from farm.matrix.grid import Grid
 from farm.matrix.ids import cell_ids, safe_name
 from farm.matrix.keys import MATRIX_FILE, NeedsEntry, Recipe
 from farm.matrix.layers import holds
+from farm.matrix.lock import Lock, LockInUse, read_lock
 from farm.matrix.recipe import read_recipe, recipe_path
 from farm.matrix.resolve import Matrix, resolve
 from farm.matrix.weight import check_weight
@@ -35,12 +36,14 @@ def load_plan(
     native_caps: Callable[[], Sequence[str]] | None = None,
     arguments: Arguments = NO_ARGUMENTS,
     revisions: RevisionFinder = lambda *_: Revision(),
+    find_lock: Callable[[Path], Lock | None] = read_lock,
 ) -> Plan:
     """`native_caps` gives the caps of the fleet's GPUs. Without it, `compute_cap: native` stays as it is.
 
     Without `revisions`, the source's variables are stand-ins such as `<source.commit>`.
     """
-    planner = _Planner(Speller(native_caps), arguments, revisions)
+    lock = LockInUse(path, find_lock(path), strict=arguments.locked)
+    planner = _Planner(Speller(native_caps), arguments, revisions, lock)
     top = planner.open(path, ())
     check_inputs_exist(arguments.inputs, planner.input_names)
     for number in select(top.cells, only, planner.spell):
@@ -53,7 +56,7 @@ def load_plan(
     )
 
 
-def read_matrix(path: Path, spell: Speller, arguments: Arguments = NO_ARGUMENTS) -> Matrix:
+def read_matrix(path: Path, spell: Speller, arguments: Arguments, lock: LockInUse) -> Matrix:
     tree = read_yaml(path)
     if is_blank(tree):
         raise tree.place.error("the file is empty", "`farm init` writes a starter.")
@@ -67,6 +70,7 @@ def read_matrix(path: Path, spell: Speller, arguments: Arguments = NO_ARGUMENTS)
         spell=spell,
         inputs=input_values(file.inputs, arguments.inputs),
         ref=arguments.ref,
+        lock=lock,
     )
     review.check_names(matrix)
     review.check_versions(matrix)
@@ -173,9 +177,9 @@ class Dependency:
 class _Planner:
     """A planner gathers the cells of a matrix and of those that it needs, each once."""
 
-    def __init__(self, spell: Speller, arguments: Arguments, revisions: RevisionFinder) -> None:
+    def __init__(self, spell: Speller, arguments: Arguments, revisions: RevisionFinder, lock: LockInUse) -> None:
         self.spell = spell
-        self._arguments, self._revisions = arguments, revisions
+        self._arguments, self._revisions, self._lock = arguments, revisions, lock
         self.input_names: list[str] = []
         self.cells: dict[str, Cell] = {}
         self.warnings: list[str] = []
@@ -188,7 +192,7 @@ class _Planner:
             return self._files[real]
         # A matrix that is needed has a source of its own, which `--ref` says nothing about.
         matrix = read_matrix(
-            path, self.spell, replace(self._arguments, ref=None) if needed_by else self._arguments
+            path, self.spell, replace(self._arguments, ref=None) if needed_by else self._arguments, self._lock
         )
         self.input_names += matrix.file.inputs
         self.warnings += review.doubts(matrix)
@@ -215,7 +219,11 @@ class _Planner:
             # A wheel installs only under the Python that it was built for.
             python = next((cell.needs.python for cell in earlier if cell.needs.python), None)
             inherited = {"python": python} if python else {}
-            cell, warnings = resolve(expanded.matrix, cell_id, values, inherited, self._revisions, expanded.variant(number))
+            cell, warnings = resolve(
+                expanded.matrix, cell_id, values, inherited, self._revisions, expanded.variant(number)
+            )
+            cell = self._lock.cell(cell)
+            warnings += self._lock.staleness(cell, ref_was_given=bool(expanded.matrix.ref))
             self.cells[cell_id] = replace(cell, after=tuple(dict.fromkeys(cell.id for cell in earlier)))
             self.warnings += warnings
         return self.cells[cell_id]

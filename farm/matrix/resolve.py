@@ -43,6 +43,7 @@ from farm.matrix.keys import (
     Tested,
     VerifyEntry,
 )
+from farm.matrix.lock import LockInUse
 from farm.matrix.recipe import default_tools, project_release, tested_for, untested_tools
 from farm.matrix.releases import NIGHTLY
 from farm.matrix.templates import SOURCE_VARIABLES, TOOL_VARIABLES, Variable, fill, texts_in, variables_in
@@ -71,6 +72,7 @@ class Matrix:
     """By dotted name."""
     ref: str | None
     """From `--ref`."""
+    lock: LockInUse
 
     @functools.cached_property
     def texts(self) -> list[Text]:
@@ -116,7 +118,12 @@ class Matrix:
 
 
 def resolve(
-    matrix: Matrix, cell_id: str, values: Values, inherited: Mapping[str, ToolSpec], find: RevisionFinder, variant: str
+    matrix: Matrix,
+    cell_id: str,
+    values: Values,
+    inherited: Mapping[str, ToolSpec],
+    find: RevisionFinder,
+    variant: str,
 ) -> tuple[Cell, list[str]]:
     """The cell, and warnings about it. `inherited` tools apply where the matrix names none.
 
@@ -125,7 +132,7 @@ def resolve(
     axes = {f"matrix.{axis}": str(values.get(axis, "")) for axis in matrix.grid.names}
     axes |= matrix.inputs
     source = _source_of(matrix.file.source or Text(".", matrix.grid.place), axes)
-    source = at_ref(source, matrix.ref) if matrix.ref else source
+    source = matrix.lock.source(at_ref(source, matrix.ref) if matrix.ref else source)
     version, warnings = _release(matrix, source, axes)
     revision = Revision()
     if matrix.source_variables or matrix.ref:

@@ -31,13 +31,21 @@ def automatic_variants(
         return ".".join(filter(None, map(_segment, words)))
 
     others = [{axis: value for axis, value in cell.items() if axis != python} for cell in cells]
-    variants = [spelled({axis: it[axis] for axis in it if axis in naming} or (it if not naming else {})) for it in others]
-    for longer in (spelled, lambda it: f"{spelled(it)[: LONGEST_VARIANT - 10]}.h{short_hash(it)[:8]}".strip(".")):
+    variants = [
+        spelled({axis: it[axis] for axis in it if axis in naming} or (it if not naming else {}))
+        for it in others
+    ]
+    for longer in (
+        spelled,
+        lambda it: f"{spelled(it)[: LONGEST_VARIANT - 10]}.h{short_hash(it)[:8]}".strip("."),
+    ):
         users = defaultdict(list)
         for variant, cell in zip(variants, cells, strict=True):
             users[variant, cell.get(python or "")].append(cell)
         variants = [
-            longer(values) if len(users[variant, cell.get(python or "")]) > 1 or len(variant) > LONGEST_VARIANT else variant
+            longer(values)
+            if len(users[variant, cell.get(python or "")]) > 1 or len(variant) > LONGEST_VARIANT
+            else variant
             for variant, cell, values in zip(variants, cells, others, strict=True)
         ]
     return variants
@@ -79,7 +87,9 @@ def _glibc(typed: Text) -> str | None:
     found = re.fullmatch(r"2[._](\d\d)(?:_[a-z]\w+)?", "2_17" if word == "2014" else word)
     if not found or int(found[1]) not in MANYLINUX:
         choices = ", ".join(f"2_{minor}" for minor in MANYLINUX)
-        raise typed.place.error(f"`{typed[:40]}` is no manylinux that farm can build", f"Choose from {choices}.")
+        raise typed.place.error(
+            f"`{typed[:40]}` is no manylinux that farm can build", f"Choose from {choices}."
+        )
     return f"2.{found[1]}"
 
 

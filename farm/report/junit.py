@@ -66,7 +66,9 @@ def _test_case(test: TargetResult, suite: str, may_fail: bool) -> Element:
     if test.failed and not may_fail:
         SubElement(case, "failure", message=test.status, type="test").text = test.excerpt
     elif not test.passed:
-        SubElement(case, "skipped", message="allowed to fail: " * test.failed + test.status).text = test.excerpt
+        SubElement(
+            case, "skipped", message="allowed to fail: " * test.failed + test.status
+        ).text = test.excerpt
     how = "from the cache" if test.cached else f"on {test.node}"
     SubElement(case, "system-out").text = f"{test.status} {how}\nlog: {test.log}"
     return case

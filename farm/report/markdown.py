@@ -81,7 +81,10 @@ class _Summary:
         if tests:
             yield f"{sum(test.passed for _, test in tests):,} of {counted(len(tests), 'test')} passed."
         if others:
-            lines = (f"- {self._code(it.label)} in {self._code(cell.id)}: {self._code(it.status)}" for cell, it in others[:MAX_TESTS])
+            lines = (
+                f"- {self._code(it.label)} in {self._code(cell.id)}: {self._code(it.status)}"
+                for cell, it in others[:MAX_TESTS]
+            )
             yield "\n".join(lines)
 
     def _table(self) -> Iterator[str]:

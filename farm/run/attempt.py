@@ -15,18 +15,18 @@ from farm.agent.protocol import jobs
 from farm.agent.protocol.bazel import CACHE_SINCE, LEASES_SINCE, Remote, parse_version
 from farm.errors import BadInput, FarmError, LoginRefused, NodeLost
 from farm.history.records import Blame, Check, Failure
+from farm.matrix.cell import Wheels
 from farm.nodes.node import Node
 from farm.run import out_folder
+from farm.run.checks.gpus import find_gpu_nodes
 from farm.run.checks.smoke import smoke_test
+from farm.run.checks.tests import RemoteTests, collect_tests, only_building, with_gpu_in_key
 from farm.run.checks.verdict import judge
 from farm.run.checks.verify import caps_of, check_contents, checks_of, import_wheels, say_in_log
 from farm.run.collect import collect, describe
-from farm.run.publishing import installed_packages, publish_cell
-from farm.run.checks.gpus import find_gpu_nodes
-from farm.matrix.cell import Wheels
-from farm.run.checks.tests import RemoteTests, collect_tests, only_building, with_gpu_in_key
 from farm.run.context import RunContext
 from farm.run.job import PreparedJob, Role
+from farm.run.publishing import installed_packages, publish_cell
 from farm.run.scheduler import messages as m
 from farm.run.scheduler.messages import Ending, Findings, Outcome, Stage
 from farm.run.scheduler.scheduler import RECONNECT_PATIENCE
@@ -211,7 +211,7 @@ class AttemptRunner:
 
     @property
     def _tests_are_apart(self) -> Path:
-        """A mark that the job only builds the tests. A later controller may find other nodes, but must know."""
+        """A mark that the job only builds the tests. A later controller must know, whatever it finds."""
         return self._folder / f"{self._start.job}.tests-apart"
 
     def _placing_tests(self, job: PreparedJob) -> PreparedJob:
@@ -238,7 +238,10 @@ class AttemptRunner:
             say_in_log(self._log, renamed.cause)
             return renamed
         self._wheels_are_finished = True
-        artifacts = (describe(renamed[out / it.path], out) if out / it.path in renamed else it for it in self._known.artifacts)
+        artifacts = (
+            describe(renamed[out / it.path], out) if out / it.path in renamed else it
+            for it in self._known.artifacts
+        )
         self._found(artifacts=tuple(artifacts), variant=cell.wheels.variant)
         return None
 

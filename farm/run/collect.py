@@ -7,12 +7,9 @@ from pathlib import Path, PurePosixPath
 from farm.agent.protocol.jobs import COLLECT_JOB, ResultFile
 from farm.agent.protocol.results import ARTIFACT_CHECKSUMS
 from farm.errors import FleetError
-from farm.history.records import Artifact, CellRecord
-from farm.matrix.cell import Patch
-from farm.redaction import redact
+from farm.history.records import Artifact
 from farm.run import out_folder
 from farm.run.job import PreparedJob, Role
-from farm.run.scheduler.messages import Findings
 from farm.system.files import sha256
 
 

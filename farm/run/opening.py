@@ -16,6 +16,7 @@ from farm.history.records import Blame, CellRecord, RunRecord, Status
 from farm.matrix.arguments import Arguments
 from farm.matrix.cell import Cell, GitSource, Plan
 from farm.matrix.load import load_plan
+from farm.matrix.lock import read_lock
 from farm.nodes.each import on_each_node
 from farm.nodes.facts import measure_facts
 from farm.nodes.providers.provider import on_demand
@@ -24,7 +25,7 @@ from farm.run.provenance import source_facts
 from farm.run.results import SUMMARY
 from farm.run.spec import RunSpec
 from farm.sources.revisions import Revisions
-from farm.sources.snapshot import snapshot_cells
+from farm.sources.snapshot import Snapshot, snapshot_cells
 from farm.sources.store import SourceStore
 from farm.system.files import sha256
 
@@ -58,13 +59,14 @@ class OpenRun:
 def open_run(request: RunRequest, fleet: Fleet, journal: Journal, say: Callable[[str], None]) -> OpenRun:
     started = time.time()
     native_caps = functools.cache(lambda: fleet_caps(fleet))
-    sources = SourceStore(journal.home)
+    sources, lock = SourceStore(journal.home), read_lock(request.matrix)
     plan = load_plan(
         request.matrix,
         only=request.only,
         native_caps=native_caps,
         arguments=request.arguments,
         revisions=Revisions(sources.clones, say).of,
+        find_lock=lambda _: lock,
     )
     for warning in plan.warnings:
         say(f"warning: {warning}")
@@ -74,8 +76,7 @@ def open_run(request: RunRequest, fleet: Fleet, journal: Journal, say: Callable[
     out = request.out.absolute()
     run_id = f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
     with sources.held():
-        skip = [out, *own_folders(fleet, journal.home)]
-        snapshots = snapshot_cells(sources, [*map(_at_its_commit, cells)], skip=skip, say=say)
+        snapshots = snapshot_plan(cells, sources, fleet, [out], say)
         spec = RunSpec(
             matrix=plan.file,
             matrix_sha256=sha256(str(plan.file)),
@@ -86,6 +87,7 @@ def open_run(request: RunRequest, fleet: Fleet, journal: Journal, say: Callable[
             compiler_cache=request.compiler_cache,
             priority=request.priority,
             arguments=request.arguments,
+            lock=lock,
             snapshots=snapshots,
             source_facts=source_facts(cells, snapshots, sources),
             revisions={cell.id: cell.revision for cell in cells if cell.revision.commit},
@@ -113,9 +115,12 @@ def open_run(request: RunRequest, fleet: Fleet, journal: Journal, say: Callable[
     return OpenRun(record=record, spec=spec, cells=cells, out_claim=claim)
 
 
-def _at_its_commit(cell: Cell) -> Cell:
-    """The branch may have moved since its commit was looked up."""
-    return dataclasses.replace(cell, source=cell.source.exact) if isinstance(cell.source, GitSource) else cell
+def snapshot_plan(
+    cells: Sequence[Cell], store: SourceStore, fleet: Fleet, skip: Sequence[Path], say: Callable[[str], None]
+) -> dict[str, Snapshot]:
+    """A git source is taken at the commit that was looked up or locked, wherever its branch is by now."""
+    exact = [dataclasses.replace(it, source=it.source.exact) if isinstance(it.source, GitSource) else it for it in cells]
+    return snapshot_cells(store, exact, skip=[*skip, *own_folders(fleet, store.folder.parent)], say=say)
 
 
 def _matrix_name(cell: Cell, plan: Plan, given: str | None) -> str:
@@ -149,7 +154,13 @@ def has_work_left(record: RunRecord) -> bool:
 def _requeued(cell: CellRecord) -> CellRecord:
     on_a_node = any(it.status is Status.RUNNING and not it.helper for it in cell.attempts)
     return dataclasses.replace(
-        cell, status=Status.RUNNING if on_a_node else Status.QUEUED, failure=None, notes=(), artifacts=(), checks={}, tests=()
+        cell,
+        status=Status.RUNNING if on_a_node else Status.QUEUED,
+        failure=None,
+        notes=(),
+        artifacts=(),
+        checks={},
+        tests=(),
     )
 
 

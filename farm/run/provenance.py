@@ -51,7 +51,9 @@ def source_facts(
     """By id, for the cells that publish."""
 
     @functools.cache
-    def facts(source: Path | GitSource, edits: tuple[Patch | Replacement, ...], snapshot: Snapshot) -> SourceFacts:
+    def facts(
+        source: Path | GitSource, edits: tuple[Patch | Replacement, ...], snapshot: Snapshot
+    ) -> SourceFacts:
         patches = tuple(map(_applied, edits))
         if isinstance(source, GitSource):
             return SourceFacts(git=redact_url(source.url), ref=source.ref, dirty=False, patches=patches)

@@ -9,6 +9,7 @@ from farm.errors import BadInput
 from farm.matrix.arguments import Arguments
 from farm.matrix.cell import Cell, Revision
 from farm.matrix.load import load_plan
+from farm.matrix.lock import Lock
 from farm.run.provenance import SourceFacts
 from farm.sources.snapshot import Snapshot
 from farm.system.files import sha256, write_text
@@ -18,7 +19,7 @@ FILE = "order.json"
 
 @dataclass(frozen=True, kw_only=True)
 class RunSpec:
-    """The matrix is read again from its file, but the sources are kept as they were at the start."""
+    """The matrix is read again from its file, but the sources and the lock are kept as they were at the start."""
 
     format: int = 1
     matrix: Path
@@ -31,6 +32,7 @@ class RunSpec:
     priority: int = 0
     arguments: Arguments = field(default_factory=Arguments)
     snapshots: dict[str, Snapshot]
+    lock: Lock | None = None
     source_facts: dict[str, SourceFacts] = field(default_factory=dict)
     revisions: dict[str, Revision] = field(default_factory=dict)
 
@@ -57,6 +59,7 @@ class RunSpec:
             native_caps=lambda: self.native_caps,
             arguments=self.arguments,
             revisions=lambda cell, *_: self._revision(cell),
+ find_lock=lambda _: self.lock,
         )
         cells = [cell for cell in plan.cells if cell.id in self.snapshots]
         if gone := self.snapshots.keys() - {cell.id for cell in cells}:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from farm.agent.protocol.toolchains import name_for
+from farm.errors import FarmError
 
 Progress = Callable[[str], None]
 
@@ -75,6 +76,8 @@ class Order:
     """For a download that fails."""
     preview: Callable[[], Bundle] | None = field(default=None, compare=False, repr=False)
     """Stands in for a `resolve` that downloads. It refuses the same, but may not know the checksums."""
+    base: Callable[[], str] | None = field(default=None, compare=False, repr=False)
+    """For a source that lists its files, the address that they are below."""
 
     @property
     def key(self) -> str:
@@ -84,6 +87,10 @@ class Order:
     @property
     def title(self) -> str:
         return f"{self.tool} {self.version}" if self.version else self.tool
+
+    def explained(self, error: FarmError) -> FarmError:
+        remedy = " ".join(filter(None, [error.remedy, self.remedy]))
+        return type(error)(error.cause, place=error.place or self.title, remedy=remedy)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -23,15 +23,18 @@ LEFT_BY_BUILDS = re.compile(r"/(build|\.git|__pycache__|[^/]+\.egg-info)/")
 def build_environment(base: Tool, needs: ToolchainSpec, pip: Pip) -> Order:
     """`base` describes a Python: one in the store, with a `name`, or the node's, with a `digest`."""
     settings = _settings(base)
+    platform = needs.pins and needs.pins.on(pip.machine.arch, pip.machine.glibc)
+    pins = (platform.packages, platform.packages_no_deps) if platform else ((), ())
 
     def resolve() -> Bundle:
-        resolved = pip.fetch([*ALWAYS, *needs.packages, *pip.requirements_of(needs.wheels)])
-        alone = pip.fetch(needs.packages_no_deps, dependencies=False)
+        resolved = pip.fetch([*ALWAYS, *needs.packages, *pip.requirements_of(needs.wheels)], pins=pins[0])
+        alone = pip.fetch(needs.packages_no_deps, dependencies=False, pins=pins[1])
         archives = _one_per_project([*resolved, *alone, *map(_local, needs.wheels)])
         return Bundle(tool="venv", version=base.version, archives=archives, finish="venv", settings=settings)
 
     states = _states(needs.wheels, [*needs.packages, *needs.packages_no_deps])
-    terms = (pip.terms, settings, needs.packages, needs.packages_no_deps, states)
+    terms: tuple[object, ...] = (pip.terms, settings, needs.packages, needs.packages_no_deps, states)
+    terms += tuple((it.name, it.sha256) for listed in pins for it in listed)
     return Order(tool="venv", version=base.version, origin="pip", terms=terms, resolve=resolve)
 
 

@@ -97,8 +97,7 @@ class Lookup:
             known = order.origin == "conda" and beyond_source(order.tool, order.version, order.origin)
             if known and isinstance(error, BadInput):
                 raise BadInput(known.cause, place=order.title, remedy=known.remedy) from None
-            remedy = " ".join(filter(None, [error.remedy, order.remedy]))
-            raise type(error)(error.cause, place=error.place or order.title, remedy=remedy) from None
+            raise order.explained(error) from None
 
     def _resolve(self, order: Order) -> Bundle:
         """Installing takes this answer over, since solving again would cost seconds."""

@@ -77,7 +77,7 @@ class Provisioner:
 
         `needs.packages` are not installed for their own sake, but their versions hold.
         """
-        only_python = ToolchainSpec(python=needs.python or ToolSpec())
+        only_python = ToolchainSpec(python=needs.python or ToolSpec(), pins=needs.pins)
         tools = Tools(node, only_python, None, self._mirrors, self.downloads, progress)
         base = tools.python()
         pip = tools.pip(base)

@@ -84,9 +84,15 @@ class Site:
                 # Only now, so that a bad answer from a mirror is not remembered.
                 self.downloads.pin(order.key, bundle)
         except FarmError as error:
-            remedy = " ".join(filter(None, [error.remedy, order.remedy]))
-            raise type(error)(error.cause, place=error.place or order.title, remedy=remedy) from None
+            raise order.explained(error) from None
         return bundle
+
+    def look_up(self, order: Order) -> Bundle:
+        """What builds from this controller get for the order, or would get."""
+        try:
+            return self.downloads.pinned(order.key) or order.resolve()
+        except FarmError as error:
+            raise order.explained(error) from None
 
     def _download(self, order: Order, bundle: Bundle) -> dict[Archive, str]:
         """Downloads what the node lacks. For each other archive, returns the installation that has it."""

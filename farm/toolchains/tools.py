@@ -1,5 +1,6 @@
 """Gets each tool of a cell onto one node: the node's own, or an order from the right source."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from farm.agent.protocol.toolchains import Search, Tool, ToolkitPart
@@ -13,6 +14,7 @@ from farm.toolchains.bundles import Order, Progress
 from farm.toolchains.downloads import Downloads
 from farm.toolchains.environments import build_environment
 from farm.toolchains.parts import parts_of
+from farm.toolchains.pinning import pinned
 from farm.toolchains.site import Site
 from farm.toolchains.sources import bazelisk, given
 from farm.toolchains.sources.conda import Conda
@@ -86,43 +88,50 @@ class Tools:
     def missing(self) -> list[Order]:
         orders: list[Order] = []
 
-        def note(choice: Order | Tool | None) -> Tool | None:
-            if not isinstance(choice, Order):
-                return choice
-            record = self.site.installed(choice)
-            orders.extend([] if record else [choice])
+        def note(order: Order) -> Tool | None:
+            record = self.site.installed(order)
+            orders.extend([] if record else [order])
             return record
 
-        note(self._choose_bazel())
-        cuda = None
-        for tool in (tool for tool in choices.TOOLKIT if tool in self.wants):
-            part = note(self._choose_part(tool, cuda))
-            if tool == "cuda":
-                # An installed toolkit states no update, and the orders that follow must be the same.
-                wanted = ".".join((self.wants[tool].version or "").split(".")[:2])
-                cuda = part.version if part else wanted or None
-        for choice in (
-            *self._choose_compilers(cuda).values(),
-            *map(self._conda.program, self._needs.programs),
-        ):
-            note(choice)
-        if "python" in self.wants and (base := note(self._choose_python())):
+        if base := self.walk(note):
             note(self._choose_environment(base))
         return orders
+
+    def walk(self, visit: Callable[[Order], Tool | None]) -> Tool | None:
+        """Visits the order of each tool, and returns the Python. `visit` says what one comes to, if it knows."""
+
+        def settle(choice: Order | Tool) -> Tool | None:
+            return visit(self._pinned(choice)) if isinstance(choice, Order) else choice
+
+        settle(self._choose_bazel())
+        cuda = None
+        for tool in (tool for tool in choices.TOOLKIT if tool in self.wants):
+            part = settle(self._choose_part(tool, cuda))
+            if tool == "cuda":
+                # An installed toolkit states no update, and the orders that follow must be the same.
+                version = (part and part.version) or self.wants[tool].version or ""
+                cuda = ".".join(version.split(".")[:2]) or None
+        for choice in (*self._choose_compilers(cuda).values(), *map(self._conda.program, self._needs.programs)):
+            settle(choice)
+        return settle(self._choose_python()) if "python" in self.wants else None
+
+    def _pinned(self, order: Order) -> Order:
+        return pinned(order, self._needs.pins, self.site.machine)
 
     def _get(self, tool: str, choice: Order | Tool) -> Tool:
         if not isinstance(choice, Order):
             return choice
-        record = self.site.get(choice)
-        if not choices.fits(tool, record.version, choice.version):
-            cause = f"{choice.origin} holds {tool} {record.version}, not {choice.version}"
+        order = self._pinned(choice)
+        record = self.site.get(order)
+        if not choices.fits(tool, record.version, order.version):
+            cause = f"{order.origin} holds {tool} {record.version}, not {order.version}"
             raise BadInput(cause, place=f"toolchain.{tool}", remedy="Correct `version` or `from`.")
         return record
 
     def _program(self, spec: str) -> Tool:
-        """A fleet that cannot reach conda-forge goes on building with the programs that its nodes have."""
-        order, own = self._conda.program(spec), self.site.own_programs.get(spec)
-        if own and not self.site.installed(order) and not self._can_fetch(order):
+        """Without a lock, a fleet that cannot reach conda-forge goes on with the programs that its nodes have."""
+        order, own = self._pinned(self._conda.program(spec)), self.site.own_programs.get(spec)
+        if own and not (self._needs.pins or self.site.installed(order) or self._can_fetch(order)):
             self.site.progress(f"conda-forge did not give {spec}, so {own} is used")
             return Tool(programs=[own])
         return self.site.get(order)
@@ -176,9 +185,12 @@ class Tools:
         if choices.is_on_node(want):
             return choices.pick(tool, want, [*accepted, *found], self.site.node.name)
         # nvcc runs `gcc` unless it is told otherwise, so CUDA brings one even beside clang.
-        if tool not in self.wants and not (tool == "gcc" and (cuda or (self._needs.glibc and not self._needs.clang))):
+        if tool not in self.wants and not (
+            tool == "gcc" and (cuda or (self._needs.glibc and not self._needs.clang))
+        ):
             return accepted[0] if accepted else None
-        if own := [each for each in choices.new_enough(want, accepted) if each.cxx]:
+        own = [each for each in choices.new_enough(want, accepted) if each.cxx]
+        if own and not self._needs.pins:  # Another fleet would have another.
             return own[0]
         version = choices.version_to_install(tool, want, cuda)
         if tool == "gcc":

@@ -1,13 +1,11 @@
 """A cell's smoke test, which runs on whichever node has a GPU for it."""
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from farm.agent.protocol.host import Facts
 from farm.errors import BadInput, FarmError
 from farm.history.records import Blame, Check, Failure
-from farm.nodes.facts import can_run
 from farm.nodes.node import Node
 from farm.run.checks.gpus import find_gpu_nodes
 from farm.run.checks.verify import caps_of, clean_python, run_trial, say_in_log
@@ -23,7 +21,9 @@ def smoke_test(
     nodes = find_gpu_nodes(context, job, progress)
     if not nodes and job.cell.smoke_required:
         cause = f"the smoke test is required, and no node has a GPU for {', '.join(caps_of(job))}"
-        return Failure(blame=Blame.FLEET, cause=cause, fix="Add such a node to the fleet, then `farm resume`.")
+        return Failure(
+            blame=Blame.FLEET, cause=cause, fix="Add such a node to the fleet, then `farm resume`."
+        )
     if not nodes:
         return Check.NOT_RUN
     for node in nodes * 2:  # A connection that has broken is made again at its next use.

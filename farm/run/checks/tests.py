@@ -1,4 +1,4 @@
-"""A cell's `tests`: running them on a node with a GPU when the builder has none, and fetching their results."""
+"""A cell's `tests`: running them on a node with a GPU when the builder has none, and their results."""
 
 import contextlib
 import dataclasses
@@ -33,7 +33,9 @@ LONGEST_NAME = 200
 def only_building(job: PreparedJob) -> PreparedJob:
     """The targets come last, so that a pattern that the tests leave out cannot take one away."""
     build = job.build
-    return dataclasses.replace(job, build=dataclasses.replace(build, targets=build.tests + build.targets, tests=()))
+    return dataclasses.replace(
+        job, build=dataclasses.replace(build, targets=build.tests + build.targets, tests=())
+    )
 
 
 def with_gpu_in_key(context: RunContext, job: PreparedJob) -> PreparedJob:
@@ -72,12 +74,14 @@ def collect_tests(job: PreparedJob, cell_folder: Path) -> tuple[TargetResult, ..
 class RemoteTests:
     """A second job for a cell, on a node with a GPU, which finds the tests built in the cache."""
 
-    def __init__(self, context: RunContext, start: Start, built: PreparedJob, log: Path, progress: Progress) -> None:
+    def __init__(
+        self, context: RunContext, start: Start, built: PreparedJob, log: Path, progress: Progress
+    ) -> None:
         self._context, self._start, self._built = context, start, built
         self._log, self._progress = log, progress
 
     def run(self, keep: Callable[[tuple[TargetResult, ...]], None]) -> Failure | None:
-        """Trouble with a node moves them to the next. If none with a GPU is left at all, the builder runs them."""
+        """A node's trouble moves them to the next. With no GPU left in the run, the builder has them."""
         failure = None
         nodes = find_gpu_nodes(self._context, self._built, self._progress) or [self._built.node]
         while nodes:
@@ -107,7 +111,7 @@ class RemoteTests:
         while True:
             for node in nodes:
                 try:
-                    if node.call(jobs.IS_FREE, lock_name(node)):
+                    if not node.call(jobs.LIST_JOBS, None):
                         return node
                 except FarmError:
                     return node
@@ -150,7 +154,7 @@ class RemoteTests:
 
 
 def _log_name(label: str) -> str:
-    """`//kernels/fft:speed_test` has `kernels.fft.speed_test.log`. A hash keeps apart what might look alike."""
+    """`//fft:speed_test` has `fft.speed_test.log`. A hash keeps apart what might look alike."""
     name = re.sub(r"[^\w-]+", ".", label, flags=re.ASCII).strip(".")[-LONGEST_NAME:]
     is_plain = re.fullmatch(r"//[\w/-]*:[\w-]+", label, re.ASCII) and len(label) < LONGEST_NAME
     return f"{name}.log" if is_plain else f"{name}.{short_hash(label)[:8]}.log"

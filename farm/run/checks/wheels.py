@@ -38,9 +38,14 @@ def finish_wheels(cell: Cell, wheels: Sequence[Path], scratch: Path) -> dict[Pat
 def _make(cell: Cell, wheels: Sequence[Path], scratch: Path) -> dict[Path, Path]:
     asked, names = cell.wheels, {wheel: WheelName.of(wheel) for wheel in wheels}
     versions = {wheel: variant_version(name, asked.variant, asked.python) for wheel, name in names.items()}
-    by_project = {str(canonicalize_name(it.project)): (it.version, versions[wheel]) for wheel, it in names.items()}
+    by_project = {
+        str(canonicalize_name(it.project)): (it.version, versions[wheel]) for wheel, it in names.items()
+    }
     # A library of this cell's wheels, or of those that it was built against, is installed along with it.
-    exclude = [*asked.exclude, *(it for wheel in (*wheels, *cell.needs.wheels) for it in _libraries_in(wheel))]
+    exclude = [
+        *asked.exclude,
+        *(it for wheel in (*wheels, *cell.needs.wheels) for it in _libraries_in(wheel)),
+    ]
     made = {}
     for wheel in wheels:
         folder, changes = Path(tempfile.mkdtemp(dir=scratch)), WheelChanges()

@@ -61,7 +61,9 @@ class Conda:
         own = [_spec("clang", version), _spec("clangxx", version), "lld"]
         gnu = [_spec(f"{name}-devel_{self._subdir}", libstdcxx) for name in ("libgcc", "libstdcxx")]
         specs = [*own, *gnu, "libstdcxx-ng", f"binutils_impl_{self._subdir}", self._sysroot()]
-        return self._order("clang", version, f"conda-clang{self._portable}", specs, extras=[_spec("lld", version)])
+        return self._order(
+            "clang", version, f"conda-clang{self._portable}", specs, extras=[_spec("lld", version)]
+        )
 
     def program(self, spec: str) -> Order:
         """Each is solved alone, so that no program's needs limit another's."""
@@ -120,7 +122,12 @@ class Conda:
         terms: tuple[object, ...] = (self._channel, self._subdir, self._machine.glibc, specs, limits, extras)
         terms += (finish,) if finish.endswith("-portable") else ()
         remedy = "`mirrors.conda` in farm.yaml names another copy of conda-forge."
-        return Order(tool=tool, version=version, origin="conda", terms=terms, resolve=resolve, remedy=remedy)
+        return Order(tool=tool, version=version, origin="conda", terms=terms, resolve=resolve, remedy=remedy, base=self._base)
+
+    def _base(self) -> str:
+        import rattler
+
+        return self._channel if "://" in self._channel else rattler.Channel(self._channel).base_url
 
 
 class _Index:

@@ -13,6 +13,8 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from farm.config.pins import PinnedFile
+from farm.toolchains.pinning import check_pinned
 from farm.errors import BadInput, FleetError
 from farm.toolchains.bundles import Archive, Machine
 from farm.toolchains.compatibility import release
@@ -45,16 +47,42 @@ class Pip:
         return (self.python, self.machine.arch, self.machine.glibc, self.mirror)
 
     def fetch(
-        self, requirements: Sequence[str], *, dependencies: bool = True, constraints: Sequence[str] = ()
+        self,
+        requirements: Sequence[str],
+        *,
+        dependencies: bool = True,
+        constraints: Sequence[str] = (),
+        pins: Sequence[PinnedFile] = (),
     ) -> list[Archive]:
+        return [archive for archive, _ in self._fetch(requirements, dependencies, constraints, pins)]
+
+    def pin(
+        self, requirements: Sequence[str], *, dependencies: bool = True, pins: Sequence[PinnedFile] = ()
+    ) -> tuple[PinnedFile, ...]:
+        return tuple(pin for _, pin in self._fetch(requirements, dependencies, (), pins) if pin)
+
+    def _fetch(
+        self, requirements: Sequence[str], dependencies: bool, constraints: Sequence[str], pins: Sequence[PinnedFile]
+    ) -> list[tuple[Archive, PinnedFile | None]]:
+        """Each wheel with its pin. One built here differs each time, and one of a folder may change at will."""
         if not requirements:
             return []
+        constraints = [*constraints, *("==".join(it.name.split("-")[:2]) for it in pins)]
         with tempfile.TemporaryDirectory(dir=self.downloads.at("partial", "")) as scratch:
-            wheels = Path(scratch, "wheels")
-            self._resolve(
-                ["download", "--dest", str(wheels)], requirements, dependencies, constraints, scratch
-            )
-            return [as_wheel(self.downloads.adopt(path)) for path in sorted(wheels.glob("*.whl"))]
+            wheels, built = Path(scratch, "wheels"), Path(scratch, "built")
+            self._resolve(["download", "--dest", str(wheels)], requirements, dependencies, constraints, scratch)
+            archives = [as_wheel(self.downloads.adopt(path)) for path in sorted(wheels.glob("*.whl"))]
+            of_releases, of_folders = ({it.name for it in built.glob(glob)} for glob in ("*.whl", "*/*.whl"))
+        checked = {project(it.name) for it in pins if it.sha256}
+        check_pinned((it for it in archives if project(it.name) in checked), pins)
+
+        def pin(archive: Archive) -> PinnedFile | None:
+            if archive.name in of_releases:
+                return PinnedFile(name=archive.name)
+            whole = PinnedFile(name=archive.name, sha256=archive.sha256, size=archive.size)
+            return None if archive.name in of_folders else whole
+
+        return [(archive, pin(archive)) for archive in archives]
 
     def check(
         self, requirements: Sequence[str], *, dependencies: bool = True, constraints: Sequence[str] = ()
@@ -88,7 +116,7 @@ class Pip:
         if constraints:
             Path(scratch, "constraints.txt").write_text("\n".join(constraints))
             command += ["--constraint", str(Path(scratch, "constraints.txt"))]
-        requirements = [self._built(each, built) if _is_source(each) else each for each in requirements]
+        requirements = [self._built(each, built) if is_source(each) else each for each in requirements]
         tried: list[str] = []
         while error := self._run([*command, "--", *requirements], self._markers()):
             # A package that only has a source release will do if it builds to a pure wheel here.
@@ -175,7 +203,7 @@ def _constraints(requirements: Sequence[str]) -> Iterator[tuple[str, str]]:
     from packaging.requirements import InvalidRequirement, Requirement
 
     for line in requirements:
-        if _is_source(line):
+        if is_source(line):
             continue
         is_file = line.startswith("/")
         try:
@@ -195,6 +223,6 @@ def project(wheel_name: str) -> str:
     return canonicalize_name(wheel_name.partition("-")[0])
 
 
-def _is_source(requirement: str) -> bool:
+def is_source(requirement: str) -> bool:
     """A folder, a source archive or a repository. `pip download` would not make a wheel of it."""
     return "/" in requirement.partition(";")[0] and ".whl" not in requirement

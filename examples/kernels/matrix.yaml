@@ -17,3 +17,4 @@ flags:
   - --define=python_include=${{ python.include }}
   - --define=python_version=${{ matrix.python }}
 artifacts: [bazel-bin/*.whl]
+wheels: {variant: true, manylinux: 2_28}

@@ -72,7 +72,7 @@ def make_portable(
     if lacking := re.search(r'required library "(.+)" could not be located', done.stderr):
         raise NotPortable(
             f"{failing}: {needed.get(lacking[1], 'it')} needs {lacking[1]}, which not every such system has",
-            remedy="Link it statically, put it in the wheel, or, if users have it, list it in `wheels.exclude`.",
+            remedy="Link it statically, put it in the wheel, or list it in `wheels.exclude`.",
         )
     if symbols := list(dict.fromkeys(_refused_symbols(prepared, policy, plain.removeprefix("linux_")))):
         more = f", and {len(symbols) - MOST_NAMED} more" if len(symbols) > MOST_NAMED else ""

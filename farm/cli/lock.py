@@ -1,7 +1,6 @@
 """`farm lock`."""
 
 import functools
-from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -43,5 +42,9 @@ def command(fleet: Fleet, matrix: Path, refresh: bool, ref: str | None, settings
     lock = lock_plan(plan, fleet, farm_home(), refresh=refresh, say=say)
     write_lock(matrix, lock)
     packages = {it.name for entry in lock.toolchains for it in (*entry.packages, *entry.packages_no_deps)}
-    counts = (counted(len(lock.sources), "git ref"), counted(len(lock.tools), "tool"), counted(len(packages), "package"))
+    counts = (
+        counted(len(lock.sources), "git ref"),
+        counted(len(lock.tools), "tool"),
+        counted(len(packages), "package"),
+    )
     click.echo(f"Wrote {lock_path(matrix)}: {', '.join(counts)}.")

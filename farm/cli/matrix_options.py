@@ -20,7 +20,9 @@ def matrix_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
     @ref_option
     @set_option
-    @click.option("--name", metavar="NAME", help="Its name in the history and metrics. Default: the matrix's.")
+    @click.option(
+        "--name", metavar="NAME", help="Its name in the history and metrics. Default: the matrix's."
+    )
     @click.option("--locked", is_flag=True, help="Refuse a lock that is missing or stale.")
     @functools.wraps(command)
     def with_arguments(

@@ -101,7 +101,9 @@ def _build(cell: Cell) -> Build:
 
 def _source(cell: Cell) -> dict[str, str | None]:
     if isinstance(cell.source, GitSource):
-        return {"git": redact_url(cell.source.url), "ref": cell.source.ref} | ({"commit": cell.source.commit} if cell.source.commit else {})
+        return {"git": redact_url(cell.source.url), "ref": cell.source.ref} | (
+            {"commit": cell.source.commit} if cell.source.commit else {}
+        )
     return {"folder": str(cell.source)}
 
 

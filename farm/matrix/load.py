@@ -177,7 +177,9 @@ class Dependency:
 class _Planner:
     """A planner gathers the cells of a matrix and of those that it needs, each once."""
 
-    def __init__(self, spell: Speller, arguments: Arguments, revisions: RevisionFinder, lock: LockInUse) -> None:
+    def __init__(
+        self, spell: Speller, arguments: Arguments, revisions: RevisionFinder, lock: LockInUse
+    ) -> None:
         self.spell = spell
         self._arguments, self._revisions, self._lock = arguments, revisions, lock
         self.input_names: list[str] = []

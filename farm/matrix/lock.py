@@ -6,6 +6,7 @@ of thing has a list of its own, and a further kind is a further list.
 
 import dataclasses
 import json
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -69,7 +70,9 @@ def read_lock(matrix: Path) -> Lock | None:
 
     remedy = "Restore it, or write it afresh with `farm lock --refresh`. A newer farm may have written it."
     if path.stat().st_size > MAX_BYTES:
-        raise BadInput(f"it is larger than the limit of {MAX_BYTES >> 20} MiB", place=str(path), remedy=remedy)
+        raise BadInput(
+            f"it is larger than the limit of {MAX_BYTES >> 20} MiB", place=str(path), remedy=remedy
+        )
     data = path.read_bytes()
     try:
         lock = TypeAdapter(Lock).validate_json(data.decode(json.detect_encoding(data), errors="replace"))
@@ -96,11 +99,16 @@ def make_lock(
     tools: dict[str, PinnedTool] = {}
     toolchains = {}
     for needs, platform in pins:
-        named = {f"{it.tool}-{it.version}-{short_hash(dataclasses.asdict(it))[:8]}": it for it in platform.tools}
-        entry = LockedToolchain(**vars(platform) | {"asked": _asked(needs, folder), "tools": tuple(named)})
+        named = {
+            f"{it.tool}-{it.version}-{short_hash(dataclasses.asdict(it))[:8]}": it for it in platform.tools
+        }
+        fields: dict[str, Any] = {**vars(platform), "tools": tuple(named)}
+        entry = LockedToolchain(asked=_asked(needs, folder), **fields)
         tools |= named
         toolchains[json.dumps([entry.asked, entry.arch, entry.glibc], sort_keys=True)] = entry
-    sources = {LockedSource(git=_portable(it.url, folder), ref=it.ref, commit=at) for it, at in commits.items()}
+    sources = {
+        LockedSource(git=_portable(it.url, folder), ref=it.ref, commit=at) for it, at in commits.items()
+    }
     return Lock(
         format=1,
         sources=tuple(sorted(sources, key=repr)),
@@ -115,7 +123,9 @@ class LockInUse:
     def __init__(self, matrix: Path, lock: Lock | None, *, strict: bool) -> None:
         self._path, self._folder = lock_path(matrix), matrix.parent.resolve()
         if strict and not lock:
-            raise BadInput(f"there is no {self._path}", place="--locked", remedy=f"Write it with `farm lock {matrix}`.")
+            raise BadInput(
+                f"there is no {self._path}", place="--locked", remedy=f"Write it with `farm lock {matrix}`."
+            )
         self._lock, self._strict = lock, strict
         self._commits = {(it.git, it.ref): it.commit for it in (lock.sources if lock else ())}
         self._platforms: dict[str, list[PlatformPins]] = {}
@@ -131,18 +141,26 @@ class LockInUse:
         return replace(source, commit=self._commits.get((_portable(source.url, self._folder), source.ref)))
 
     def cell(self, cell: Cell) -> Cell:
-        platforms = self._lock and self._platforms.get(json.dumps(_asked(cell.needs, self._folder), sort_keys=True))
+        platforms = self._lock and self._platforms.get(
+            json.dumps(_asked(cell.needs, self._folder), sort_keys=True)
+        )
         if not platforms:
             return cell
-        return replace(cell, needs=replace(cell.needs, pins=Pins(platforms=tuple(platforms), strict=self._strict)))
+        return replace(
+            cell, needs=replace(cell.needs, pins=Pins(platforms=tuple(platforms), strict=self._strict))
+        )
 
     def staleness(self, cell: Cell, *, ref_was_given: bool) -> Iterator[str]:
-        """Warnings, or with `--locked` an error. What `--ref` names is the caller's choice, and needs no pin."""
+        """Warnings, or with `--locked` an error. What `--ref` names needs no pin."""
         source, lacking = self.source(cell.source), []
-        if isinstance(source, GitSource) and not (source.commit or ref_was_given or _COMMIT.fullmatch(source.ref or "")):
+        if isinstance(source, GitSource) and not (
+            source.commit or ref_was_given or _COMMIT.fullmatch(source.ref or "")
+        ):
             lacking.append(f"commit for {source.ref or 'HEAD'} of {redact_url(source.url)}")
         if not cell.needs.pins:
-            lacking.append(f"pins for the tools and packages that {cell.id if self._strict else 'a cell'} asks for")
+            lacking.append(
+                f"pins for the tools and packages that {cell.id if self._strict else 'a cell'} asks for"
+            )
         for thing in lacking if self._lock else ():
             remedy = "Run `farm lock`, and commit the file."
             if self._strict:
@@ -163,22 +181,24 @@ def _asked(needs: ToolchainSpec, folder: Path) -> dict[str, Any]:
 
 
 def _portable(text: str, folder: Path) -> str:
-    """Without logins, and the same in any checkout. A path that shares only `/` with the matrix stays whole."""
+    """Without logins, and the same wherever the matrix's repository is checked out."""
     if not text.startswith("/"):
         return re.sub(r"[\w+.-]+://\S+", lambda url: redact_url(url[0]), text)
-    for levels, parent in enumerate([folder, *folder.parents][:-1]):
-        if Path(text).is_relative_to(parent):
-            return "/".join([*[".."] * levels, str(Path(text).relative_to(parent))])
-    return text
+    top = next((it for it in (folder, *folder.parents) if (it / ".git").exists()), folder)
+    return os.path.relpath(text, folder) if Path(text).is_relative_to(top) else text
 
 
 def _faults(lock: Lock) -> Iterator[str]:
     yield from (f"`{it.commit}` is not a commit" for it in lock.sources if not _COMMIT.fullmatch(it.commit))
-    yield from (f"it lacks the tool {name}" for it in lock.toolchains for name in it.tools if name not in lock.tools)
+    yield from (
+        f"it lacks the tool {name}" for it in lock.toolchains for name in it.tools if name not in lock.tools
+    )
     for name, tool in lock.tools.items():
         if not (tool.files and _PLAIN.fullmatch(tool.tool + tool.version)):
             yield f"{name} is damaged"
-        yield from (f"{it.name} has no SHA-256" for it in tool.files if not re.fullmatch("[0-9a-fA-F]{64}", it.sha256))
+        yield from (
+            f"{it.name} has no SHA-256" for it in tool.files if not re.fullmatch("[0-9a-fA-F]{64}", it.sha256)
+        )
     for wheel in (it for entry in lock.toolchains for it in (*entry.packages, *entry.packages_no_deps)):
         if not (_PLAIN.fullmatch(wheel.name) and wheel.name.count("-") >= 4):
             yield f"{wheel.name} is not a wheel"

@@ -34,7 +34,8 @@ def lock_plan(plan: Plan, fleet: Fleet, home: Path, *, refresh: bool, say: Calla
             if isinstance(cell.source, GitSource) and (commit := snapshots[cell.id].commit)
         }
         workspaces = {
-            for_locking(cell.needs): store.version_folder(snapshots[cell.id].tree, cell.workspace) for cell in plan.cells
+            for_locking(cell.needs): store.version_folder(snapshots[cell.id].tree, cell.workspace)
+            for cell in plan.cells
         }
         found = _pin_toolchains(workspaces, fleet, refresh, say)
     for thing in dict.fromkeys(thing for needs in workspaces for thing in beyond_a_lock(needs)):

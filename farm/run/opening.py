@@ -119,7 +119,10 @@ def snapshot_plan(
     cells: Sequence[Cell], store: SourceStore, fleet: Fleet, skip: Sequence[Path], say: Callable[[str], None]
 ) -> dict[str, Snapshot]:
     """A git source is taken at the commit that was looked up or locked, wherever its branch is by now."""
-    exact = [dataclasses.replace(it, source=it.source.exact) if isinstance(it.source, GitSource) else it for it in cells]
+    exact = [
+        dataclasses.replace(it, source=it.source.exact) if isinstance(it.source, GitSource) else it
+        for it in cells
+    ]
     return snapshot_cells(store, exact, skip=[*skip, *own_folders(fleet, store.folder.parent)], say=say)
 
 

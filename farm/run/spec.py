@@ -19,7 +19,7 @@ FILE = "order.json"
 
 @dataclass(frozen=True, kw_only=True)
 class RunSpec:
-    """The matrix is read again from its file, but the sources and the lock are kept as they were at the start."""
+    """The matrix is read again from its file, but the sources and the lock are those of the start."""
 
     format: int = 1
     matrix: Path
@@ -59,7 +59,7 @@ class RunSpec:
             native_caps=lambda: self.native_caps,
             arguments=self.arguments,
             revisions=lambda cell, *_: self._revision(cell),
- find_lock=lambda _: self.lock,
+            find_lock=lambda _: self.lock,
         )
         cells = [cell for cell in plan.cells if cell.id in self.snapshots]
         if gone := self.snapshots.keys() - {cell.id for cell in cells}:

@@ -1,4 +1,4 @@
-"""Between orders and a lock's pins: an order that asks for exactly the pinned files, and the pin of an order."""
+"""Between orders and a lock's pins: an order for exactly the pinned files, and the pin of an order."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -27,7 +27,8 @@ def pinned(order: Order, pins: Pins | None, machine: Machine) -> Order:
         if order.base:
             base = order.base().rstrip("/")
             archives = (
-                Archive(name=it.name, sha256=it.sha256, size=it.size, url=f"{base}/{it.path}") for it in pin.files
+                Archive(name=it.name, sha256=it.sha256, size=it.size, url=f"{base}/{it.path}")
+                for it in pin.files
             )
             return Bundle(tool=pin.tool, version=pin.version, archives=tuple(archives), finish=pin.finish)
         bundle = order.resolve()  # Its address or its path names one file, which only has to be the same.
@@ -41,10 +42,17 @@ def pinned(order: Order, pins: Pins | None, machine: Machine) -> Order:
 def pin_of(order: Order, bundle: Bundle) -> PinnedTool:
     def path(url: str) -> str:
         below = url.removeprefix(order.base().rstrip("/") + "/") if order.base else ""
-        return "/".join(url.split("/")[-2:]) if below == url else below  # A channel may keep its files elsewhere.
+        return (
+            "/".join(url.split("/")[-2:]) if below == url else below
+        )  # A channel may keep its files elsewhere.
 
-    files = (PinnedFile(name=it.name, sha256=it.sha256, size=it.size, path=path(it.url or "")) for it in bundle.archives)
-    return PinnedTool(tool=order.tool, asked=order.version, version=bundle.version, finish=bundle.finish, files=tuple(files))
+    files = (
+        PinnedFile(name=it.name, sha256=it.sha256, size=it.size, path=path(it.url or ""))
+        for it in bundle.archives
+    )
+    return PinnedTool(
+        tool=order.tool, asked=order.version, version=bundle.version, finish=bundle.finish, files=tuple(files)
+    )
 
 
 def check_pinned(archives: Iterable[Archive], files: Sequence[PinnedFile]) -> None:

@@ -98,7 +98,7 @@ class Tools:
         return orders
 
     def walk(self, visit: Callable[[Order], Tool | None]) -> Tool | None:
-        """Visits the order of each tool, and returns the Python. `visit` says what one comes to, if it knows."""
+        """Visits the order of each tool, and returns the Python. `visit` may say what one comes to."""
 
         def settle(choice: Order | Tool) -> Tool | None:
             return visit(self._pinned(choice)) if isinstance(choice, Order) else choice
@@ -111,7 +111,10 @@ class Tools:
                 # An installed toolkit states no update, and the orders that follow must be the same.
                 version = (part and part.version) or self.wants[tool].version or ""
                 cuda = ".".join(version.split(".")[:2]) or None
-        for choice in (*self._choose_compilers(cuda).values(), *map(self._conda.program, self._needs.programs)):
+        for choice in (
+            *self._choose_compilers(cuda).values(),
+            *map(self._conda.program, self._needs.programs),
+        ):
             settle(choice)
         return settle(self._choose_python()) if "python" in self.wants else None
 
@@ -129,7 +132,7 @@ class Tools:
         return record
 
     def _program(self, spec: str) -> Tool:
-        """Without a lock, a fleet that cannot reach conda-forge goes on with the programs that its nodes have."""
+        """Without a lock, a fleet that cannot reach conda-forge uses the programs that its nodes have."""
         order, own = self._pinned(self._conda.program(spec)), self.site.own_programs.get(spec)
         if own and not (self._needs.pins or self.site.installed(order) or self._can_fetch(order)):
             self.site.progress(f"conda-forge did not give {spec}, so {own} is used")

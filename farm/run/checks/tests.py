@@ -19,7 +19,7 @@ from farm.run.checks.gpus import find_gpu_nodes
 from farm.run.checks.verdict import judge
 from farm.run.checks.verify import caps_of, say_in_log
 from farm.run.context import RunContext
-from farm.run.job import PreparedJob, Role, lock_name
+from farm.run.job import PreparedJob, Role
 from farm.run.out_folder import TESTS
 from farm.run.scheduler.messages import Ending, Start
 from farm.system.files import short_hash

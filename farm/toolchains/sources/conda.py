@@ -122,7 +122,15 @@ class Conda:
         terms: tuple[object, ...] = (self._channel, self._subdir, self._machine.glibc, specs, limits, extras)
         terms += (finish,) if finish.endswith("-portable") else ()
         remedy = "`mirrors.conda` in farm.yaml names another copy of conda-forge."
-        return Order(tool=tool, version=version, origin="conda", terms=terms, resolve=resolve, remedy=remedy, base=self._base)
+        return Order(
+            tool=tool,
+            version=version,
+            origin="conda",
+            terms=terms,
+            resolve=resolve,
+            remedy=remedy,
+            base=self._base,
+        )
 
     def _base(self) -> str:
         import rattler

@@ -60,7 +60,15 @@ class Nvidia:
             "`mirrors.nvidia` in farm.yaml names a mirror."
         )
         remedy = "" if beyond_source(tool, version, "nvidia") else remedy
-        return Order(tool=tool, version=version, origin="nvidia", terms=terms, resolve=resolve, remedy=remedy, base=lambda: base)
+        return Order(
+            tool=tool,
+            version=version,
+            origin="nvidia",
+            terms=terms,
+            resolve=resolve,
+            remedy=remedy,
+            base=lambda: base,
+        )
 
     def _listed(self, base: str) -> dict[str, str]:
         """The manifests in the folder's listing, each with the major CUDA release in its name, if any."""

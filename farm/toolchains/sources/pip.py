@@ -14,11 +14,11 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from farm.config.pins import PinnedFile
-from farm.toolchains.pinning import check_pinned
 from farm.errors import BadInput, FleetError
 from farm.toolchains.bundles import Archive, Machine
 from farm.toolchains.compatibility import release
 from farm.toolchains.downloads import Downloads
+from farm.toolchains.pinning import check_pinned
 
 # `--python-version` picks wheels for another Python, but pip would still judge markers by its own.
 PIP_FOR_TARGET = """
@@ -62,15 +62,21 @@ class Pip:
         return tuple(pin for _, pin in self._fetch(requirements, dependencies, (), pins) if pin)
 
     def _fetch(
-        self, requirements: Sequence[str], dependencies: bool, constraints: Sequence[str], pins: Sequence[PinnedFile]
+        self,
+        requirements: Sequence[str],
+        dependencies: bool,
+        constraints: Sequence[str],
+        pins: Sequence[PinnedFile],
     ) -> list[tuple[Archive, PinnedFile | None]]:
-        """Each wheel with its pin. One built here differs each time, and one of a folder may change at will."""
+        """Each wheel with its pin. One built here differs each time, and a folder's may change at will."""
         if not requirements:
             return []
         constraints = [*constraints, *("==".join(it.name.split("-")[:2]) for it in pins)]
         with tempfile.TemporaryDirectory(dir=self.downloads.at("partial", "")) as scratch:
             wheels, built = Path(scratch, "wheels"), Path(scratch, "built")
-            self._resolve(["download", "--dest", str(wheels)], requirements, dependencies, constraints, scratch)
+            self._resolve(
+                ["download", "--dest", str(wheels)], requirements, dependencies, constraints, scratch
+            )
             archives = [as_wheel(self.downloads.adopt(path)) for path in sorted(wheels.glob("*.whl"))]
             of_releases, of_folders = ({it.name for it in built.glob(glob)} for glob in ("*.whl", "*/*.whl"))
         checked = {project(it.name) for it in pins if it.sha256}

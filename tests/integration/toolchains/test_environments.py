@@ -9,25 +9,9 @@ import pytest
 from farm.config.tools import ToolSpec
 from farm.errors import BadInput
 from tests.parts.nvidia import write_tree
+from tests.parts.wheels import wheel
 
 PYTHON = ToolSpec(version="3.10")
-
-
-def wheel(folder, name, *requires, value=1, version="1.0", more=None):
-    folder.mkdir(exist_ok=True)
-    path, info = folder / f"{name}-{version}-py3-none-any.whl", f"{name}-{version}.dist-info"
-    metadata = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
-    members = {
-        f"{name}.py": f"VALUE = {value}",
-        f"{info}/METADATA": "\n".join([*metadata, *(f"Requires-Dist: {each}" for each in requires)]),
-        f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-        f"{info}/RECORD": "",
-        **(more or {}),
-    }
-    with zipfile.ZipFile(path, "w") as archive:
-        for member, text in members.items():
-            archive.writestr(zipfile.ZipInfo(member), text)
-    return path
 
 
 def packages_of(python):

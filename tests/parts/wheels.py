@@ -1,0 +1,46 @@
+"""Small wheels, and the real installers that take them from an index."""
+
+import os
+import subprocess
+import sys
+import zipfile
+
+from tests.parts import conda
+
+
+def wheel(folder, name, *requires, value=1, version="1.0", tag="py3-none-any", more=None, fields=()):
+    folder.mkdir(exist_ok=True)
+    path, info = folder / f"{name}-{version}-{tag}.whl", f"{name}-{version}.dist-info"
+    metadata = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
+    members = {
+        f"{name}.py": f"VALUE = {value}",
+        f"{info}/METADATA": "\n".join([*metadata, *(f"Requires-Dist: {each}" for each in requires), *fields]),
+        f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: {str(tag.endswith('any')).lower()}\nTag: {tag}\n",
+        f"{info}/RECORD": "",
+        **(more or {}),
+    }
+    with zipfile.ZipFile(path, "w") as archive:
+        for member, text in members.items():
+            archive.writestr(zipfile.ZipInfo(member), text)
+    return path
+
+
+def install(installer, index, requirement, target, python=sys.executable):
+    """Installs from that index alone, into the folder `target`. Returns each package's NAME-VERSION."""
+    if installer == "uv":
+        command = [conda.install("uv") / "bin/uv", "--no-config", "pip", "install", "--no-cache", "--python", python]
+    else:
+        command = [python, "-m", "pip", "--isolated", "install", "--no-cache-dir", "--disable-pip-version-check"]
+    env = {"PATH": os.environ["PATH"], "PIP_CONFIG_FILE": os.devnull}
+    command += ["--quiet", "--index-url", index, "--target", target, requirement]
+    done = subprocess.run(command, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return sorted(path.stem for path in target.glob("*.dist-info"))
+
+
+def serve_publicly(server, prefix):
+    """Lets anyone read below a prefix of MinIO's bucket, and returns its address."""
+    objects = f"arn:aws:s3:::{server.bucket}/{prefix}/*"
+    rule = f'{{"Effect": "Allow", "Principal": "*", "Action": "s3:GetObject", "Resource": "{objects}"}}'
+    server.client.put_bucket_policy(Bucket=server.bucket, Policy=f'{{"Version": "2012-10-17", "Statement": [{rule}]}}')
+    return f"{server.env['AWS_ENDPOINT_URL']}/{server.bucket}/{prefix}"

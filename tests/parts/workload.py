@@ -24,6 +24,9 @@ echo "end $name $(date +%s.%N) $PWD" >> "$ledger"
 [ "$status" = 0 ] || { echo "$name.cc:1:1: error: this action fails"; exit "$status"; }
 '''
 
+def _resources(os, inputs):
+    return {"cpu": CORES}
+
 def _action(ctx, name, inputs, seconds):
     output = ctx.actions.declare_file(name + ".out")
     requirements = {"no-sandbox": ""}
@@ -38,6 +41,7 @@ def _action(ctx, name, inputs, seconds):
         env = {"PATH": "/usr/bin:/bin"},
         execution_requirements = requirements,
         mnemonic = "Work",
+        MORE
     )
     return output
 
@@ -62,7 +66,9 @@ Entry = collections.namedtuple("Entry", "event action time folder")
 
 
 class Workload:
-    def __init__(self, folder, *, shared=96, own=8, layers=1, seconds=4, failing="", unshared="", salt=""):
+    def __init__(
+        self, folder, *, shared=96, own=8, layers=1, seconds=4, failing="", unshared="", salt="", cores=1
+    ):
         """Another `salt` gives every action another key."""
         self.folder = Path(folder)
         self.ledger = self.folder.with_name(self.folder.name + ".ledger")
@@ -72,7 +78,9 @@ class Workload:
         files = {
             "WORKSPACE": "",
             ".bazelrc": BAZELRC,
-            "workload.bzl": RULES.replace("; shift 5", f"; shift 5  # {salt}"),
+            "workload.bzl": RULES.replace("; shift 5", f"; shift 5  # {salt}")
+            .replace("CORES", str(cores))
+            .replace("MORE", "resource_set = _resources," if cores > 1 else ""),
             "BUILD": (
                 'load(":workload.bzl", "workload")\n'
                 f'workload(name = "all_parts", shared = {shared}, own = {own}, layers = {layers}, '

@@ -2,10 +2,11 @@
 
 Bazel tells the cache nothing when an action fails or is not uploaded, and no process shows its action's
 digest. But a node can see when each of Bazel's processes started, and an action's process starts just after
-its lease is granted. A lease that no process accounts for has ended without a result.
+its lease is granted. A lease that no process accounts for has ended without a result, unless its action is
+queued for the cores or the memory that others hold, or its outputs are on their way to the cache.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 COHORT = 1.0
@@ -15,7 +16,9 @@ CLOCK_SLACK = 0.05
 FAILED_GRACE = 1.0
 QUIET_GRACE = 3.0
 BUSY_GRACE = 60.0
-"""A busy Bazel may be fetching the action's inputs, uploading its outputs or waiting for a free slot."""
+"""A busy Bazel may be fetching the action's inputs, or hashing its outputs."""
+OVERTAKEN = 2
+"""For each slot. An action that this many later ones have passed is in no queue."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +48,9 @@ class Lease:
     """Seconds without a process."""
     quiet: float = 0
     """Those of them in which Bazel had nothing else to do."""
+    queued: float = 0
+    """Seconds in which it had not begun, while others ran."""
+    overtaken: int = 0
 
     @property
     def takes_a_slot(self) -> bool:
@@ -56,19 +62,33 @@ class Lease:
         return self.missing >= limit or self.quiet >= QUIET_GRACE
 
 
-def observe(leases: Sequence[Lease], report: NodeReport, now: float, elapsed: float) -> None:
+def observe(leases: Sequence[Lease], report: NodeReport, now: float, elapsed: float, uploads: bool) -> None:
     """Updates one node's leases, given oldest first, with a report that came `elapsed` after the last."""
     for lease in leases:
         lease.target_failed |= lease.target in report.failed
     running = _match(leases, sorted(now - age + CLOCK_SLACK for age in report.ages))
     quiet = not report.busy and len(report.ages) < report.slots
     for lease in leases:
+        seconds = min(elapsed, now - lease.granted)
+        could_queue = not lease.was_running and lease.overtaken < OVERTAKEN * report.slots
         if lease in running:
-            lease.was_running, lease.missing, lease.quiet = True, 0, 0
+            lease.was_running, lease.missing, lease.quiet, lease.queued = True, 0, 0, 0
+        elif could_queue and report.ages and not lease.target_failed:
+            lease.missing, lease.quiet, lease.queued = 0, 0, lease.queued + seconds
+        elif uploads and not lease.target_failed:
+            lease.missing, lease.quiet = CLOCK_SLACK, 0
         else:
-            seconds = min(elapsed, now - lease.granted)
             lease.missing += seconds
             lease.quiet += seconds if quiet else 0
+
+
+def note_result(done: Lease, others: Collection[Lease]) -> None:
+    """If `done` seemed to be queued, its process was taken for that of a lease which has yet to begin."""
+    for lease in others:
+        lease.overtaken += lease.granted < done.granted - COHORT
+    mistaken = [it for it in others if it.was_running] if done.queued else []
+    if mistaken:
+        max(mistaken, key=lambda it: it.missing).was_running = False
 
 
 def lookalikes(abandoned: Lease, leases: Iterable[Lease]) -> list[Lease]:

@@ -1,9 +1,10 @@
 """Holds lookups open on the event loop, as the lease table decides."""
 
 import asyncio
+import contextlib
 import json
 import time
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from typing import NamedTuple, TypeVar
 
 from farm.cache.leases.compiles import CompileLeases
@@ -65,6 +66,18 @@ class LeaseGate:
             self.table.withdraw(lookup)
             del self.held[lookup]
             self.waited_seconds += time.monotonic() - asked
+
+    @contextlib.contextmanager
+    def uploading(self, name: object) -> Iterator[None]:
+        """While a session's blob arrives, the action that made it has no process and is not over."""
+        session = self.table.sessions.get(str(name))
+        if session:
+            session.uploads += 1
+        try:
+            yield
+        finally:
+            if session:
+                session.uploads -= 1
 
     def stored(self, key: bytes) -> None:
         self._wake(self.table.stored(key, time.monotonic()))

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from farm.cache.leases.evidence import Lease, NodeReport, lookalikes, observe
+from farm.cache.leases.evidence import BUSY_GRACE, Lease, NodeReport, lookalikes, note_result, observe
 
 SILENCE = 8.0
 """A node that has not reported for this many seconds is gone."""
@@ -24,6 +24,8 @@ class Session:
     heard: float
     reports: bool
     ahead: int = 0
+    uploads: int = 0
+    """How many of its blobs are arriving now."""
     leases: dict[bytes, Lease] = field(default_factory=dict)
     waiting: dict["HeldLookup", None] = field(default_factory=dict)
     stored: int = 0
@@ -91,7 +93,7 @@ class LeaseTable:
         for lookup in action.waiters:
             del lookup.session.waiting[lookup]
         for session in action.runners:
-            del session.leases[key]
+            note_result(session.leases.pop(key), session.leases.values())
             session.stored += 1
         return [*action.waiters, *self._dispatch(action.runners, now)]
 
@@ -103,8 +105,8 @@ class LeaseTable:
         session.ahead = report.ahead
         if session.waiting and session.free > 0:
             session.starved += elapsed
-        observe(list(session.leases.values()), report, now, elapsed)
-        woken = [session]
+        observe(list(session.leases.values()), report, now, elapsed, session.uploads > 0)
+        woken = [*self._offer_queued(session), session]
         for lease in [lease for lease in session.leases.values() if lease.abandoned]:
             suspects = lookalikes(lease, session.leases.values())
             for suspect in suspects:
@@ -141,6 +143,15 @@ class LeaseTable:
     def backlog(self, session: Session) -> int:
         """How many actions this session could start if it had the slots."""
         return sum(map(self._is_open, session.waiting))
+
+    def _offer_queued(self, session: Session) -> list[Session]:
+        """A node with nothing at all to do need not wait long for what another has not even begun."""
+        woken = []
+        for key in [key for key, lease in session.leases.items() if lease.queued >= BUSY_GRACE]:
+            idle = [it.session for it in self._actions[key].waiters if not it.session.leases]
+            if idle and self._unhold(session, key, strikes=0):
+                woken += idle
+        return woken
 
     def _is_open(self, lookup: HeldLookup) -> bool:
         return self._actions[lookup.key].holder is None

@@ -120,6 +120,13 @@ def _read_response(data: bytes) -> bytes:
 
 
 async def _write(request: pb.WriteRequest, call: RpcCall) -> pb.WriteResponse:
+    if request.finish_write:
+        return await _receive(request, call)
+    with call.cache.actions.leases.uploading(dict(call.stream.metadata).get("x-farm-session")):
+        return await _receive(request, call)
+
+
+async def _receive(request: pb.WriteRequest, call: RpcCall) -> pb.WriteResponse:
     """Reads to the end even if the blob is here: no early answer suits every version of Bazel."""
     transfers, name, offset = call.cache.transfers, request.resource_name, request.write_offset
     digest, compressed = parse_write_name(name)

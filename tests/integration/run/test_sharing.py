@@ -115,3 +115,11 @@ def test_a_failing_bazel_test_fails_each_cell_and_stalls_none(project):
         assert "//:bad" in cell["failure"]["text"]
         assert "sums differ" in (project.out / cell["log"]).read_text()
     assert project.build({**matrix, "tests": "//:good"})["status"] == "passed"
+
+
+def test_actions_that_take_all_of_a_nodes_cores_keep_their_leases_while_they_queue(project):
+    project.local_fleet(2, jobs=4)
+    workload = Workload(project.folder / "source", shared=8, own=0, seconds=2, cores=4)
+    project.build(workload.matrix("ab"))
+    assert list(workload.ran().values()) == [1] * 10
+    assert [workload.most_at_once(project.root(node)) for node in ("node1", "node2")] == [1, 1]

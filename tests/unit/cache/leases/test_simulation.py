@@ -19,11 +19,12 @@ class Bazel:
         self.queued = []
         self.running = {}
         self.failed = set()
+        self.free = slots
         self.alive = True
 
 
 class Simulation:
-    def __init__(self, seed, faults):
+    def __init__(self, seed, faults, cores=(1,)):
         self.random = rng = random.Random(seed)
         self.faults = faults
         self.table = LeaseTable()
@@ -41,6 +42,7 @@ class Simulation:
         fates = ["uploads"] * 8 + ["fails", "unshared"] * faults
         self.fate = {action: rng.choice(fates) for action in actions}
         self.nodes = [Bazel(f"node{n}", rng.randint(1, 6), actions) for n in range(rng.randint(2, 5))]
+        self.cores = {action: rng.choice(cores) for action in actions}
 
     def after(self, seconds, event, *arguments):
         heapq.heappush(self.events, (self.now + seconds, next(self.order), event, arguments))
@@ -119,17 +121,20 @@ class Simulation:
     def execute(self, node, action):
         if not node.alive:
             return
-        if len(node.running) == node.slots:
+        if node.running and self.cores[action] > node.free:
             node.queued.append(action)
             return
+        node.free -= self.cores[action]
         self.ran[action] += 1
         node.running[action] = self.now
         self.after(self.seconds[action], self.exit, node, action)
 
     def exit(self, node, action):
         del node.running[action]
-        if node.queued:
-            self.execute(node, node.queued.pop(0))
+        node.free += self.cores[action]
+        queued, node.queued = node.queued, []
+        for waiting in queued:
+            self.execute(node, waiting)
         if self.fate[action] == "fails":
             node.failed.add(f"//:{int(action) % 4}")
         self.after(self.delay(), self.upload if self.fate[action] == "uploads" else self.finish, node, action)
@@ -152,9 +157,17 @@ def test_without_faults_every_action_runs_exactly_once(seed):
     assert simulation.ran == dict.fromkeys(simulation.needs, 1)
 
 
+def test_actions_that_queue_for_several_cores_seldom_lose_their_leases():
+    """Those that run twice go to a node that is idle, or had their process taken for another's."""
+    simulations = [Simulation(seed, faults=False, cores=(1, 1, 4, 6)) for seed in range(40)]
+    for simulation in simulations:
+        simulation.run()
+    assert sum(it.ran.total() for it in simulations) <= 1.06 * sum(len(it.ran) for it in simulations)
+
+
 @pytest.mark.parametrize("seed", range(120))
 def test_with_faults_every_live_node_finishes_and_nothing_is_left(seed):
-    simulation = Simulation(seed, faults=True)
+    simulation = Simulation(seed, faults=True, cores=(1, 1, 1, 4))
     simulation.run()
     for node in simulation.nodes:
         simulation.answer(simulation.table.close(node.name, simulation.now))

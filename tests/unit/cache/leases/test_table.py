@@ -188,6 +188,20 @@ def test_the_leases_of_a_client_without_reports_end_by_the_clock():
     assert "guest" not in fleet.table.sessions
 
 
+def test_an_action_keeps_its_lease_for_as_long_as_its_outputs_are_arriving():
+    fleet = Fleet(a=1, b=1)
+    fleet.ask("a", "large")
+    fleet.ask("b", "large")
+    fleet.advance(1)
+    fleet.end("a", "large")
+    fleet.table.sessions["a"].uploads = 1
+    fleet.advance(600)
+    assert fleet.runs("b") == set()
+    fleet.table.sessions["a"].uploads = 0
+    fleet.advance(4)
+    assert fleet.runs("b") == {"large"}
+
+
 def test_a_node_that_asks_ahead_gets_only_compiles_that_no_other_wants_and_holds_nobody_up():
     table = LeaseTable()
     for name in ("one", "two"):

@@ -31,6 +31,7 @@ from farm.cache.settings import Address, Settings
 from farm.cache.traffic import Traffic
 from farm.cache.transfers import Transfers
 from farm.errors import FleetError
+from farm.units import counted, format_size
 
 if TYPE_CHECKING:
     from farm.cache.s3.store import S3Store
@@ -45,7 +46,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 def serve(
     settings: Settings, *, on_ready: Callable[[Address], None], on_progress: Callable[[str], None]
 ) -> str | None:
-    """Runs until SIGTERM or SIGINT. Returns a note if something was left waiting for S3."""
+    """Runs until SIGTERM or SIGINT. Returns a note if it was too small, or left something waiting for S3."""
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("farm").setLevel(logging.INFO)
     check_exposure(settings)
@@ -86,7 +87,14 @@ async def _serve(
         await _until_stopped(stopping, traffic, settings.idle_seconds)
         actions.leases.release_all()
         await asyncio.gather(server.stop(_GRACE_SECONDS), http.aclose())
-        return await s3.backlog.drain(on_progress, give_up) if s3 else None
+        return await s3.backlog.drain(on_progress, give_up) if s3 else _too_small(near.disk)
+
+
+def _too_small(disk: Disk) -> str | None:
+    if not disk.broken_promises:
+        return None
+    dropped = f"{counted(disk.broken_promises, 'file')} that builds had used in the last hours"
+    return f"The cache's {format_size(disk.limit)} filled up, and it dropped {dropped}. Give it more, or S3."
 
 
 def _signals() -> tuple[asyncio.Event, asyncio.Event]:

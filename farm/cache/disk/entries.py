@@ -10,7 +10,7 @@ import math
 import os
 import sqlite3
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,8 +26,9 @@ log = logging.getLogger(__name__)
 _PAGE = 4096
 _ROW_COST = 256
 _KEYS_PER_QUERY = 250
-# A promise is made this much longer than needed, so that the hits that follow write nothing.
-_PROMISE_MARGIN = 1800
+_RECOUNT_SECONDS = 30
+# A promise is made for longer than needed, so that the hits that follow write nothing.
+_PROMISED = PROMISE_SECONDS + 1800
 
 
 class Totals(NamedTuple):
@@ -39,6 +40,14 @@ class Totals(NamedTuple):
     queued_bytes: int
 
 
+class Victim(NamedTuple):
+    """An entry that could be evicted."""
+
+    used: float
+    key: str
+    cost: int
+
+
 class Disk:
     """The blobs and results in one cache folder."""
 
@@ -48,10 +57,12 @@ class Disk:
         self.limit = limit
         self.evicted_bytes = 0
         self.damaged_entries = 0
+        self.broken_promises = 0
         self.index = open_index(folder)
         self._blobs = str(folder / "blobs")
         self._has_bucket = bucket is not None
         self._bucket_since = self._bind(bucket) if bucket else 0.0
+        self._crowded = (0.0, False)
         self._uses: dict[int, float] = {}
         journal = min(16 * MIB, max(limit // 32, 16 * _PAGE))
         self.index.execute(f"PRAGMA wal_autocheckpoint = {journal // _PAGE}")
@@ -108,7 +119,7 @@ class Disk:
         now = time.time()
         rows = self._rows([digest[0] for digest in digests])
         lapsing = promise and [row[1] for row in rows.values() if row[3] < now + PROMISE_SECONDS]
-        if lapsing and not self._promise(lapsing, now + PROMISE_SECONDS + _PROMISE_MARGIN):
+        if lapsing and not self._promise(lapsing, now + _PROMISED):
             rows = self._rows(list(rows))  # Another process has evicted one since we looked.
         absent = []
         for digest in digests:
@@ -155,8 +166,9 @@ class Disk:
             return 0
         with self.transaction():
             self._write_uses()
-            victims = self._victims(excess, min(unused_since, self._evictable_until(time.time())), 256)
-            return self._evict(victims)
+            # S3 can keep a promise for us. Promised entries still go last: their stamps are in the future.
+            until = min(unused_since, math.inf if self._has_bucket else time.time())
+            return self._evict(self._victims(excess, -math.inf, until, 256))
 
     def shrink(self, *, spare: int) -> bool:
         """Gives some of the index's free space back, if it has more than `spare`. Whether it did."""
@@ -219,6 +231,9 @@ class Disk:
     def _write_uses(self) -> None:
         uses, self._uses = sorted(self._uses.items()), {}
         self.index.executemany("UPDATE entries SET stamp = ?2 WHERE id = ?1 AND stamp < ?2", uses)
+        # A promise that is in force starts again, so that the one unused for longest is the first to break.
+        query = f"UPDATE entries SET stamp = max(stamp, ?2 + {_PROMISED}) WHERE id = ?1 AND stamp > ?2 + 60"
+        self.index.executemany(query, uses)
         if self._has_bucket:
             stale = self.stale_before()
             query = "UPDATE entries SET queued = ? WHERE id = ? AND queued = 0 AND synced < ?"
@@ -230,30 +245,36 @@ class Disk:
         if excess <= 0:
             return True
         self._write_uses()
-        victims = self._victims(excess, self._evictable_until(now), -1)
-        if sum(cost for _, cost in victims) < excess:
+        unpromised = self._victims(excess, -math.inf, now, -1)
+        promised = [it._replace(used=it.used - _PROMISED) for it in self._victims(excess, now, math.inf, -1)]
+        # Promises to builds that may be long over must not leave the one in hand to evict its own files.
+        are_older = promised and unpromised and promised[0] < unpromised[-1]
+        in_order = sorted if are_older and self._is_crowded_by_promises(now) else list
+        victims = _enough(in_order(unpromised + promised), excess)
+        if sum(it.cost for it in victims) < excess:
             return False
+        if not self._has_bucket:
+            self.broken_promises += len(set(victims).intersection(promised))
         self._evict(victims)
         return True
 
-    def _evictable_until(self, now: float) -> float:
-        # S3 can keep a promise for us. Promised entries still go last, since their stamps are in the future.
-        return math.inf if self._has_bucket else now
+    def _is_crowded_by_promises(self, now: float) -> bool:
+        """Adding them up reads them all, so the answer is kept for a while."""
+        if now - self._crowded[0] > _RECOUNT_SECONDS:
+            query = "SELECT total(cost) FROM entries WHERE queued = 0 AND stamp > ?"
+            self._crowded = (now, self.index.execute(query, (now,)).fetchone()[0] > self.limit / 2)
+        return self._crowded[1]
 
-    def _victims(self, wanted: int, until: float, at_most: int) -> list[tuple[str, int]]:
-        query = "SELECT key, cost FROM entries WHERE queued = 0 AND stamp <= ? ORDER BY stamp LIMIT ?"
-        victims = []
-        with contextlib.closing(self.index.execute(query, (until, at_most))) as oldest:
-            for key, cost in oldest:
-                victims.append((key, cost))
-                if (wanted := wanted - cost) <= 0:
-                    break
-        return victims
+    def _victims(self, wanted: int, since: float, until: float, at_most: int) -> list[Victim]:
+        query = "SELECT stamp, key, cost FROM entries WHERE queued = 0 AND stamp > ? AND stamp <= ? "
+        rows = self.index.execute(query + "ORDER BY stamp LIMIT ?", (since, until, at_most))
+        with contextlib.closing(rows):
+            return _enough(map(Victim._make, rows), wanted)
 
-    def _evict(self, victims: list[tuple[str, int]]) -> int:
-        for key, _ in victims:
-            self._remove(key)
-        freed = sum(cost for _, cost in victims)
+    def _evict(self, victims: list[Victim]) -> int:
+        for victim in victims:
+            self._remove(victim.key)
+        freed = sum(victim.cost for victim in victims)
         self.evicted_bytes += freed
         return freed
 
@@ -263,6 +284,16 @@ class Disk:
             os.unlink(self.path(key))
 
     def _why_full(self) -> str:
-        backlog = self.totals().queued_bytes
-        holder = f"{format_size(backlog)} waiting for S3" if backlog else "blobs promised to running builds"
-        return f"the cache's {format_size(self.limit)} of disk is taken up by {holder}"
+        limit, backlog = format_size(self.limit), self.totals().queued_bytes
+        if backlog:
+            return f"the cache's {limit} of disk is taken up by {format_size(backlog)} waiting for S3"
+        return f"the entry is larger than the cache's {limit} of disk"
+
+
+def _enough(oldest_first: Iterable[Victim], wanted: int) -> list[Victim]:
+    victims = []
+    for victim in oldest_first:
+        victims.append(victim)
+        if (wanted := wanted - victim.cost) <= 0:
+            break
+    return victims

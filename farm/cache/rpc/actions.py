@@ -10,6 +10,7 @@ from farm.cache.names import result_key
 from farm.cache.refusals import Invalid
 from farm.cache.results import from_wire
 from farm.cache.rpc.router import REMOTE_EXECUTION, Method, RpcCall
+from farm.cache.rpc.transport import BAZELS_HEADER
 from farm.cache.wire import cache_pb2 as pb
 
 
@@ -52,7 +53,7 @@ def claimant_of(metadata: Metadata) -> Claimant | None:
     session, slots = headers.get("x-farm-session"), str(headers.get("x-farm-slots", ""))
     if not isinstance(session, str):
         return None
-    details = headers.get("build.bazel.remote.execution.v2.requestmetadata-bin")
+    details = headers.get(BAZELS_HEADER)
     try:
         about = pb.RequestMetadata.FromString(details if isinstance(details, bytes) else b"")
     except DecodeError:

@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 Handler = Callable[[bytes, "Stream"], Awaitable[bytes]]
 """Gets a call's first message, and returns its last. That one goes out in a single write with the status."""
 
+BAZELS_HEADER = "build.bazel.remote.execution.v2.requestmetadata-bin"
 _NO_EVENT = cygrpc.CompletionType.queue_timeout
 _NO_FLAGS = 0
 _ACCEPTS_AHEAD = 32
@@ -204,7 +205,9 @@ class GrpcServer:
         try:
             stream.finish(await handler(request, stream))
         except refusals.Refused as refusal:
-            stream.fail(status_of(refusal), str(refusal))
+            # Bazel would try again for 40 s, holding up each action, where another status is just a warning.
+            is_final = isinstance(refusal, refusals.NoRoom) and BAZELS_HEADER in dict(stream.metadata)
+            stream.fail(StatusCode.FAILED_PRECONDITION if is_final else status_of(refusal), str(refusal))
         except Exception:
             log.exception("a call failed")
             stream.fail(StatusCode.UNKNOWN, "the cache failed; its log says why")

@@ -43,15 +43,27 @@ def test_the_least_recently_used_goes_first(tmp_path):
 
 def test_a_promise_binds_other_processes_until_it_lapses(tmp_path, monkeypatch):
     disk, other = Disk(tmp_path, 25_000), Disk(tmp_path, 25_000)
-    promised = [put(disk), put(disk)]
+    promised = put(disk)
+    disk.missing([promised], promise=True)
+    advance(monkeypatch, PROMISE_SECONDS)
+    newer = [put(other) for _ in range(3)]
+    assert other.missing(newer) == newer[:2]
+    other.evict()
+    assert (other.totals().entries, other.broken_promises) == (1, 0)
+    advance(monkeypatch, PROMISE_SECONDS)
+    other.evict()
+    assert disk.missing([promised]) == [promised]
+
+
+def test_promises_that_fill_the_disk_make_way_for_new_files_the_longest_unused_first(tmp_path, monkeypatch):
+    disk = Disk(tmp_path, 45_000)
+    promised = [put(disk) for _ in range(4)]
     disk.missing(promised, promise=True)
-    advance(monkeypatch, PROMISE_SECONDS)
-    with pytest.raises(NoRoom, match="promised"):
-        put(other)
-    assert other.evict() == 0
-    advance(monkeypatch, PROMISE_SECONDS)
-    put(other)
-    assert len(disk.missing(promised)) == 1
+    advance(monkeypatch, 100)
+    disk.missing([promised[0], promised[3]], promise=True)
+    advance(monkeypatch, 100)
+    new = [put(disk), put(disk)]
+    assert (disk.missing(promised + new), disk.broken_promises) == (promised[1:3], 2)
 
 
 def test_what_waits_for_s3_is_never_evicted(tmp_path):

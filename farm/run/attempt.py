@@ -121,6 +121,10 @@ class AttemptRunner:
         def on_status(status: jobs.JobStatus) -> None:
             self._heard = time.monotonic()
             done, total = status.progress or (0, 0)
+            if status.is_alone:
+                self._context.post(
+                    m.Noted(f"warning: the cache is silent, so {self._node.name} builds alone")
+                )
             self._show(
                 step=status.step,
                 detail="",

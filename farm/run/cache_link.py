@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
-from farm.agent.protocol.bazel import PROBE_CACHE, Remote
+from farm.agent.protocol.bazel import DELIVER_OUTBOX, PROBE_CACHE, Remote
 from farm.cache.embedded.control import EmbeddedCache
 from farm.config.fleet import Endpoint, Fleet
 from farm.errors import FleetError
@@ -26,7 +26,8 @@ class CacheLink:
 
     def wait_ready(self) -> None: ...
 
-    def revive(self) -> None: ...
+    def revive(self) -> str | None:
+        """Restarts what has died or hangs. Returns a note for the user if it was the cache."""
 
     def leave(self) -> None:
         """Has it stop by itself, without waiting for that."""
@@ -35,6 +36,12 @@ class CacheLink:
         """Returns a note for the user if something had to be left undone."""
 
     def reach(self, node: Node) -> Remote:
+        """The node's way to the cache, by which it also hands in what it built without it."""
+        remote = self._find_way(node)
+        node.call(DELIVER_OUTBOX, remote)
+        return remote
+
+    def _find_way(self, node: Node) -> Remote:
         raise NotImplementedError
 
 
@@ -44,7 +51,7 @@ class ExternalCache(CacheLink):
     def __init__(self, fleet: Fleet, endpoint: Endpoint) -> None:
         self._fleet, self._remote = fleet, remote_of(endpoint)
 
-    def reach(self, node: Node) -> Remote:
+    def _find_way(self, node: Node) -> Remote:
         probe = node.call(PROBE_CACHE, self._remote)
         if probe.problem:
             remedy = "Check the address in the fleet file, as this node sees it, and that the service runs."
@@ -82,9 +89,10 @@ class OwnCache(CacheLink):
         self._cache.wait_ready()
         self._ready.set()
 
-    def revive(self) -> None:
-        self._cache.start()
+    def revive(self) -> str | None:
+        trouble = self._cache.revive()
         self._tunnels.revive()
+        return trouble and f"warning: the cache {trouble}, and was restarted. Its log is {self._cache.log}."
 
     def leave(self) -> None:
         self._tunnels.stop()
@@ -95,7 +103,7 @@ class OwnCache(CacheLink):
             self._tunnels.stop()
         return self._cache.stop(progress)
 
-    def reach(self, node: Node) -> Remote:
+    def _find_way(self, node: Node) -> Remote:
         self._ready.wait()
         port = self._tunnels.open(node.spec)
         return Remote(
@@ -104,6 +112,7 @@ class OwnCache(CacheLink):
             own=True,
             compress=not node.spec.local,
             downloads=self._downloads,
+            identity=self._cache.identity,
         )
 
 

@@ -203,7 +203,8 @@ class RunLoop:
     def _keep_up(self) -> None:
         while not self._over.wait(UPKEEP_INTERVAL):
             with contextlib.suppress(FarmError, OSError):
-                self._context.cache.revive()
+                if note := self._context.cache.revive():
+                    self._context.post(m.Noted(note))
             self._supplies = list(map(self._poll, self._providers, self._supplies))
             self._context.post(m.NodesOffered(self._supplies))
 

@@ -1,11 +1,15 @@
 """A real run on three SSH nodes with MinIO, during which things break at random moments."""
 
 import contextlib
+import json
 import os
 import random
 import signal
 import time
 
+import grpc
+
+from tests.parts.cache_client import Client, result_of
 from tests.parts.loopback import wait_until
 from tests.parts.minio import minio
 from tests.parts.project import Project
@@ -15,13 +19,16 @@ from tests.parts.workload import Workload
 NODES = ("node1", "node2", "node3")
 FLAVORS = "abcd"
 ROUND_LIMIT = 600
+FAULTS = ("kill_", "cut_", "freeze_", "fill_")
+SLOTS, SHARED = 2, 24
+RUNNING = SLOTS * len(NODES)
 
 
 @contextlib.contextmanager
 def faulty_fleet(folder):
     with Project(folder) as project, sshd(folder / "sshd", NODES) as server, minio(folder / "minio") as s3:
         project.env |= s3.env
-        project.ssh_fleet(server, NODES, cache={"s3": s3.url})
+        project.ssh_fleet(server, NODES, cache={"s3": s3.url, "max_size": "16MiB"})
         yield Fleet(project, server, s3)
 
 
@@ -30,14 +37,14 @@ class Fleet:
         self.project, self.server, self.s3 = project, server, s3
 
     def play(self, seed, longest_outage):
-        """One round. It must end with the right artifacts and no process left."""
+        """One round. It must end with the right artifacts, little built twice and no process left."""
         self.random = random.Random(seed)
-        self.longest_outage = longest_outage
+        self.longest_outage, self.may_repeat = longest_outage, 0
         project = self.project
-        workload = Workload(project.folder / "source", shared=24, own=2, layers=2, seconds=1, salt=seed)
+        workload = Workload(project.folder / "source", shared=SHARED, own=2, layers=2, seconds=1, salt=seed)
         self.controller = project.start_build(workload.matrix(FLAVORS))
         wait_until(workload.ran, "the first action", ROUND_LIMIT)
-        faults = [getattr(self, name) for name in sorted(dir(self)) if name.startswith(("kill_", "cut_"))]
+        faults = [getattr(self, name) for name in sorted(dir(self)) if name.startswith(FAULTS)]
         chosen = self.random.sample(faults, 3)
         story = f"seed {seed}: {[fault.__name__ for fault in chosen]}"
         print(story)
@@ -49,6 +56,9 @@ class Fleet:
             story + (project.folder / "farm.log").read_text()[-3000:]
         )
         assert project.artifacts() == {flavor: workload.expected(flavor) for flavor in FLAVORS}, story
+        repeated = workload.ran().total() - len(workload.ran())
+        print(f"{repeated} actions ran again, of {self.may_repeat} that may")
+        assert repeated <= self.may_repeat, story
         wait_until(lambda: not project.strays(), f"the last process to end ({story})", 90)
 
     def kill_controller(self):
@@ -58,43 +68,67 @@ class Fleet:
         self.controller = self.project.start("resume")
 
     def kill_node(self):
+        self.may_repeat += SLOTS
         self.project.kill_node(self.random.choice(NODES))
 
     def kill_cache(self):
+        self.may_repeat += RUNNING  # Its leases die with it.
         self._signal(self._find("farm.cache"), signal.SIGKILL)
 
+    def freeze_cache(self):
+        """For good, so it has to be replaced."""
+        self.may_repeat += RUNNING
+        self._signal(self._find("farm.cache"), signal.SIGSTOP)
+
+    def fill_cache(self):
+        """With files that are promised to some other build."""
+        for path in self.project.home.glob("runs/*/cache.json"):
+            settings = json.loads(path.read_text())
+            client = Client(f"127.0.0.1:{settings['port']}", token=settings["token"])
+            client.call["timeout"] = 5
+            with contextlib.suppress(grpc.RpcError):  # It has ended, or another fault has struck it.
+                for name in (self.random.randbytes(8) for _ in range(20)):
+                    client.record(name, result_of(client.put(os.urandom(1 << 20))))
+                    client.look_up(name)
+
     def kill_tunnels(self):
-        self._signal(self._find("tunnel_keeper"), signal.SIGKILL)
+        self._signal(self._find("tunnel.keeper"), signal.SIGKILL)
 
     def kill_connections(self):
         self.server.drop()
 
     def kill_s3(self):
         self.s3.stop()
-        self._outage()
+        time.sleep(self._outage())
         self.s3.start()
 
     def cut_off_node(self):
         node = self.random.choice(NODES)
         self.server.freeze(node)
-        self._outage()
+        self._go_without_cache(1)
         self.server.thaw(node)
 
     def cut_off_controller(self):
         """As a laptop that sleeps: the cache and the tunnels stop with it."""
-        self._pause([self.controller.pid, *self._find("farm.cache"), *self._find("tunnel_keeper")])
+        self._pause([self.controller.pid, *self._find("farm.cache"), *self._find("tunnel.keeper")])
 
     def cut_off_cache(self):
         self._pause(self._find("farm.cache"))
 
     def _pause(self, pids):
         self._signal(pids, signal.SIGSTOP)
-        self._outage()
+        self._go_without_cache(len(NODES))
         self._signal(pids, signal.SIGCONT)
 
     def _outage(self):
         """Mostly brief, sometimes past every timeout."""
-        time.sleep(self.longest_outage if self.random.random() < 0.12 else self.random.uniform(0.5, 5))
+        return self.longest_outage if self.random.random() < 0.12 else self.random.uniform(0.5, 5)
+
+    def _go_without_cache(self, nodes):
+        """A brief outage costs nothing. In a long one each of the nodes builds what it needs by itself."""
+        seconds = self._outage()
+        self.may_repeat += nodes * SHARED if seconds > 5 else 0
+        time.sleep(seconds)
 
     def _find(self, word):
         return [pid for pid, line in self.project.processes().items() if word in line]

@@ -9,6 +9,6 @@ def fleet(tmp_path_factory):
         yield fleet
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(100))
 def test_a_run_ends_right_whatever_breaks(fleet, seed):
-    fleet.play(seed, longest_outage=70)
+    fleet.play(seed, longest_outage=40)

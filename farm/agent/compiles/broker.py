@@ -13,6 +13,7 @@ from farm.agent.compiles.link import FOLDER, Arrival, BrokerLink, CompileInputs,
 from farm.agent.compiles.slots import Slots, Ticket
 from farm.agent.host import limits
 from farm.agent.net.compile_cache import CompileCache, Past
+from farm.agent.net.outbox import Outbox
 from farm.agent.protocol.jobs import LOOK_AHEAD, CompileRecord, JobSpec
 from farm.agent.serve import program
 from farm.agent.toolchains.measure import Digests
@@ -30,12 +31,12 @@ PARTS = ("the compiler differs", "its arguments differ", "its source or headers 
 class Broker:
     """Has a thread for each wrapper, from `start` to `stop`. It calls `on_parked` when one begins to wait."""
 
-    def __init__(self, root: str, spec: JobSpec, on_parked: Callable[[], None]) -> None:
+    def __init__(self, root: str, spec: JobSpec, outbox: Outbox, on_parked: Callable[[], None]) -> None:
         self.records: List[CompileRecord] = []
         self.wrappers: List[int] = []
         """The process ids of those that are being served."""
         self._root, self._on_parked = root, on_parked
-        self._cache = CompileCache(spec.bazel.remote, spec.id if spec.sharers else None)
+        self._cache = CompileCache(spec.bazel.remote, spec.id if spec.sharers else None, outbox)
         self._slots = Slots(spec.slots, int(MEMORY_SHARE * limits.memory(os.environ)))
         self._changed = threading.Condition()
         self._digests, self._hashing = Digests(os.path.join(root, "programs.json")), threading.Lock()

@@ -7,9 +7,11 @@ import time
 from farm.agent.bazel.activity import Brake, ServerWatch
 from farm.agent.bazel.build_events import BazelCalls
 from farm.agent.compiles.broker import Broker
-from farm.agent.job.folder import STATUS, StartedJob
+from farm.agent.job.folder import SPEC, STATUS, StartedJob
 from farm.agent.job.log import JobLog
+from farm.agent.net.gateway import Gateway
 from farm.agent.net.leases import Reporter
+from farm.agent.net.outbox import Outbox
 from farm.agent.protocol import operation
 from farm.agent.protocol.jobs import JobStatus
 
@@ -20,21 +22,28 @@ class Monitor:
     """Its thread runs from `start` to `stop`."""
 
     def __init__(self, root: str, job: StartedJob, log: JobLog) -> None:
-        spec = job.spec
+        spec, remote = job.spec, job.spec.bazel.remote
+        outbox = Outbox(root, remote)
         self.step = "source"
         self.calls = BazelCalls(job.folder)
         self.watch = ServerWatch()
-        self.reporter = Reporter(spec.bazel.remote, spec.id) if spec.sharers else None
+        self.reporter = Reporter(remote, spec.id) if spec.sharers else None
         self._wake = threading.Event()
-        self.broker = Broker(root, spec, self._wake.set) if spec.shares_compiles else None
+        self.broker = Broker(root, spec, outbox, self._wake.set) if spec.shares_compiles else None
+        is_plain_cache = remote.url.startswith("grpc") and not remote.executor_jobs
+        self.gateway = Gateway(remote, outbox) if is_plain_cache else None
         self._brake = Brake(spec.slots) if job.overbooks else None
         self._slots = spec.slots
-        self._folder = job.folder
+        self._job, self._folder = job, job.folder
         self._log = log
         self._stopping = False
         self._thread = threading.Thread(target=self._run, daemon=True)
 
     def start(self) -> None:
+        near = self.gateway.start() if self.gateway else None
+        if near:  # The launcher reads the job from its file.
+            spec = self._job.spec._replace(bazel=self._job.spec.bazel._replace(remote=near))
+            operation.save(os.path.join(self._folder, SPEC), self._job._replace(spec=spec))
         self._look()  # The cache holds the lookups only of sessions that it has heard of.
         self._thread.start()
         if self.broker:
@@ -44,6 +53,8 @@ class Monitor:
         if self.broker:
             self.broker.stop()
             operation.save(os.path.join(self._folder, "compiles-1.json"), self.broker.records)
+        if self.gateway:
+            self.gateway.stop()
         self._stopping = True
         self._wake.set()
         self._thread.join()
@@ -59,12 +70,14 @@ class Monitor:
         calls = self.calls.all()
         failed = {target for call in calls for target in call.read_failures()}
         activity = self.watch.look(calls[-1].launch.base if calls else None)
-        status = JobStatus(self.step, self._log.progress, beat=time.monotonic())
+        is_alone = bool(self.gateway and self.gateway.is_away)
+        status = JobStatus(self.step, self._log.progress, beat=time.monotonic(), is_alone=is_alone)
         slots, ahead = self._slots, 0
         if self._brake and self.broker:
             slots, ahead = slots + self.broker.parked, self.broker.ahead
             self._brake.apply(self.watch, list(self.broker.wrappers))
         if self.reporter:
-            self.reporter.report(activity, failed, slots, ahead, closing)
+            if not is_alone:
+                self.reporter.report(activity, failed, slots, ahead, closing)
             status = status._replace(backlog=self.reporter.backlog, stored=self.reporter.stored)
         operation.save(os.path.join(self._folder, STATUS), status)

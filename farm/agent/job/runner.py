@@ -85,6 +85,8 @@ class Runner:
         if self._job.spec.bazel.remote.read_only:
             built = any(call.summary.executed for call in calls)
             return "its token may only read, so what it built was not stored" if built else ""
+        if self._monitor.gateway and self._monitor.gateway.was_away:
+            return "it stopped answering, so the node built alone, and kept the results to upload later"
         for option in (option for call in calls for option in call.against_cache):
             return f"Bazel was given {option}"
         if self._log.progress and not calls:

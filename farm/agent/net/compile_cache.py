@@ -1,7 +1,7 @@
 """Compiles in the cache. Each is an ordinary action result, so any Remote Execution cache can keep it.
 
 Its `stdout_raw` says what the compile took, and its files are the pieces of one zlib stream. Trouble with the
-cache is never an error here: a lookup misses, an upload is dropped and a lease is granted.
+cache is never an error here: a lookup misses, an upload waits in the outbox and a lease is granted.
 """
 
 import contextlib
@@ -14,20 +14,17 @@ from collections import Counter
 from typing import List, NamedTuple, Optional, Sequence, Set, Tuple
 
 from farm.agent.net.grpc_client import Channel
+from farm.agent.net.methods import GET_RESULT, READ_BATCH, TRADE, UPDATE_RESULT, WRITE_BATCH
+from farm.agent.net.outbox import Outbox
 from farm.agent.net.protobuf import field, fields, first
 from farm.agent.protocol.bazel import Remote
 from farm.agent.protocol.operation import dumps, loads
 from farm.system.threads import in_background
 
 FORMAT = "farm-compile 1"
-SERVICES = "/build.bazel.remote.execution.v2."
-GET, UPDATE = SERVICES + "ActionCache/GetActionResult", SERVICES + "ActionCache/UpdateActionResult"
-READ = SERVICES + "ContentAddressableStorage/BatchReadBlobs"
-WRITE = SERVICES + "ContentAddressableStorage/BatchUpdateBlobs"
-TRADE = "/farm.v1.Leases/Compiles"
 PIECE = 1 << 20
 TIMEOUT = 5.0
-PAUSE = 30.0
+PAUSE = 15.0
 """How long a cache that did not answer is left alone."""
 POLL, HEARTBEAT = 0.1, 1.0
 
@@ -73,8 +70,8 @@ class CacheCalls:
 class CompileCache:
     """Finds and keeps compiles by their keys, and by their names what each took the last time."""
 
-    def __init__(self, remote: Remote, session: Optional[str]) -> None:
-        self._remote, self._calls = remote, CacheCalls(remote)
+    def __init__(self, remote: Remote, session: Optional[str], outbox: Outbox) -> None:
+        self._remote, self._calls, self._outbox = remote, CacheCalls(remote), outbox
         self._instance = field(1, remote.instance)
         self.leases = LeaseClient(self._calls, session)
 
@@ -102,7 +99,7 @@ class CompileCache:
             # A cache that is slower than the compiler is of no use.
             deadline, pieces = time.monotonic() + TIMEOUT + past.seconds, []
             for digest in (first(file, 2) for file in fields(result).get(2, ())):
-                piece = first(self._calls.call(READ, self._instance + field(2, digest)) or b"", 1, 2)
+                piece = first(self._calls.call(READ_BATCH, self._instance + field(2, digest)) or b"", 1, 2)
                 if first(_digest(piece), 1) != first(digest, 1) or time.monotonic() > deadline:
                     return None
                 pieces.append(piece)
@@ -110,24 +107,31 @@ class CompileCache:
         return None
 
     def store(self, key: str, past: Past, files: bytes) -> bool:
-        if self._remote.read_only or self._calls.is_down:
+        if self._remote.read_only:
             return False
         packed, result = zlib.compress(files, 1), b""
         for start in range(0, len(packed), PIECE):
             piece = packed[start : start + PIECE]
             digest = _digest(piece)
-            answer = self._calls.call(WRITE, self._instance + field(2, field(1, digest) + field(2, piece)))
-            if not answer or first(answer, 1, 2, 1).strip(b"\0"):  # Its status code.
+            answer = self._upload(WRITE_BATCH, self._instance + field(2, field(1, digest) + field(2, piece)))
+            if answer is None or first(answer, 1, 2, 1).strip(b"\0"):  # Its status code.
                 return False
             result += field(2, field(1, f"{start:012}") + field(2, digest))
-        return self._update("compile", key, result + field(5, dumps(past)))
+        return self._update("compile", key, result + field(5, dumps(past))) and not self._calls.is_down
 
     def _get(self, kind: str, key: str) -> bytes:
-        return self._calls.call(GET, self._address(kind, key) + field(3, True), kind) or b""
+        return self._calls.call(GET_RESULT, self._address(kind, key) + field(3, True), kind) or b""
 
     def _update(self, kind: str, key: str, result: bytes) -> bool:
         request = self._address(kind, key) + field(3, result)
-        return not self._remote.read_only and self._calls.call(UPDATE, request) is not None
+        return not self._remote.read_only and self._upload(UPDATE_RESULT, request) is not None
+
+    def _upload(self, method: str, request: bytes) -> Optional[bytes]:
+        answer = self._calls.call(method, request)
+        if answer is None and self._calls.is_down:
+            self._outbox.post_message(method, request)
+            return b""
+        return answer
 
     def _address(self, kind: str, key: str) -> bytes:
         return self._instance + field(2, _digest(f"{FORMAT} {kind} {key}".encode()))

@@ -1,4 +1,4 @@
-"""Just enough HTTP/2 for unary gRPC calls, since a node has no gRPC library.
+"""Calls of gRPC methods that give one answer.
 
 Response headers are never decoded: a call that brings a message succeeded, and one that does not was refused.
 """
@@ -8,19 +8,14 @@ import socket
 import struct
 import tempfile
 import time
-from typing import Mapping, Optional, Tuple
+from typing import Mapping, Optional
 from urllib.parse import urlsplit
 
-from farm.agent.net.protobuf import varint
+from farm.agent.net import http2
+from farm.agent.net.http2 import FIRST_WINDOW, Frame
 from farm.agent.protocol.bazel import Remote
 from farm.system import files
 
-PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
-DATA, HEADERS, RESET, SETTINGS, PING, GO_AWAY, WINDOW_UPDATE = 0, 1, 3, 4, 6, 7, 8
-END_STREAM = ACK = 1
-END_HEADERS = 4
-MAX_FRAME = 16384
-FIRST_WINDOW, WIDE_WINDOW, INITIAL_WINDOW_SIZE = 65535, 1 << 30, 4
 PORTS = {"grpc": 80, "http": 80, "grpcs": 443, "https": 443}
 
 
@@ -58,14 +53,24 @@ class Channel:
         self, method: str, request: bytes, headers: Optional[Mapping[str, str]] = None
     ) -> Optional[bytes]:
         """Raises `OSError` unless the whole call ends within the timeout."""
-        self._deadline = time.monotonic() + self._timeout
+        return self.send(method, memoryview(http2.framed(request)), headers)
+
+    def send(
+        self,
+        method: str,
+        messages: memoryview,
+        headers: Optional[Mapping[str, str]] = None,
+        longer: float = 0,
+    ) -> Optional[bytes]:
+        """A call whose messages are framed already, and which may take some seconds `longer`."""
+        self._deadline = time.monotonic() + self._timeout + longer
         try:
             connection = self._socket or self._connect()
             self._stream += 2
             self._stream_window = self._initial_window
             connection.settimeout(self._timeout)
             connection.sendall(self._headers(method, headers or {}))
-            return self._exchange(connection, struct.pack(">BI", 0, len(request)) + request)
+            return self._exchange(connection, messages)
         except OSError:
             self.close()
             raise
@@ -78,8 +83,7 @@ class Channel:
     def _connect(self) -> socket.socket:
         self._socket, self._stream = dial(self._remote, self._timeout), -1
         self._window = self._initial_window = FIRST_WINDOW
-        settings = _frame(SETTINGS, 0, 0, struct.pack(">HI", INITIAL_WINDOW_SIZE, WIDE_WINDOW))
-        self._socket.sendall(PREFACE + settings + _frame(WINDOW_UPDATE, 0, 0, struct.pack(">I", WIDE_WINDOW)))
+        self._socket.sendall(http2.PREFACE + http2.greeting())
         return self._socket
 
     def _headers(self, method: str, more: Mapping[str, str]) -> bytes:
@@ -94,69 +98,42 @@ class Channel:
             *self._remote.headers.items(),
             *more.items(),
         ]
-        block = b"".join(b"\0" + _literal(name.lower()) + _literal(value) for name, value in headers)
-        return _frame(HEADERS, END_HEADERS, self._stream, block)
+        return http2.headers(self._stream, headers)
 
-    def _exchange(self, connection: socket.socket, request: bytes) -> Optional[bytes]:
-        unsent, body = memoryview(request), bytearray()
+    def _exchange(self, connection: socket.socket, unsent: memoryview) -> Optional[bytes]:
+        body = bytearray()
         while time.monotonic() < self._deadline:
             while unsent and min(self._window, self._stream_window) > 0:
-                size = min(len(unsent), MAX_FRAME, self._window, self._stream_window)
-                flags = END_STREAM if size == len(unsent) else 0
-                connection.sendall(_frame(DATA, flags, self._stream, bytes(unsent[:size])))
+                size = min(len(unsent), http2.MAX_FRAME, self._window, self._stream_window)
+                flags = http2.END_STREAM if size == len(unsent) else 0
+                connection.sendall(bytes(Frame(http2.DATA, flags, self._stream, bytes(unsent[:size]))))
                 unsent = unsent[size:]
                 self._window -= size
                 self._stream_window -= size
-            kind, flags, stream, payload = _read_frame(connection)
-            self._take_control_frame(connection, kind, flags, stream, payload)
-            if stream != self._stream:
+            frame = http2.read_frame(connection)
+            self._take_control_frame(connection, frame)
+            if frame.stream != self._stream:
                 continue
-            body += payload if kind == DATA else b""
-            if kind == RESET or (kind in (DATA, HEADERS) and flags & END_STREAM):
+            body += frame.payload if frame.kind == http2.DATA else b""
+            if frame.kind == http2.RESET or frame.ends_stream:
                 if body:
-                    connection.sendall(_frame(WINDOW_UPDATE, 0, 0, struct.pack(">I", len(body))))
+                    connection.sendall(http2.widen(0, len(body)))
                 if unsent:  # It was refused early, and its stream is left half open.
                     self.close()
-                return bytes(body[5:]) if body else None
+                return bytes(body[http2.MESSAGE_HEAD.size :]) if body else None
         raise socket.timeout("the call took too long")
 
-    def _take_control_frame(
-        self, connection: socket.socket, kind: int, flags: int, stream: int, payload: bytes
-    ) -> None:
-        if kind == GO_AWAY:
+    def _take_control_frame(self, connection: socket.socket, frame: Frame) -> None:
+        if frame.kind == http2.GO_AWAY:
             raise ConnectionResetError("the server is going away")
-        if kind in (SETTINGS, PING) and not flags & ACK:
-            connection.sendall(_frame(kind, ACK, 0, payload if kind == PING else b""))
-        if kind == SETTINGS:
-            size = dict(struct.iter_unpack(">HI", payload)).get(INITIAL_WINDOW_SIZE, self._initial_window)
+        if frame.acknowledgement:
+            connection.sendall(frame.acknowledgement)
+        if frame.kind == http2.SETTINGS:
+            settings = dict(struct.iter_unpack(">HI", frame.payload))
+            size = settings.get(http2.INITIAL_WINDOW_SIZE, self._initial_window)
             self._stream_window += size - self._initial_window
             self._initial_window = size
-        elif kind == WINDOW_UPDATE:
-            self._window += 0 if stream else int.from_bytes(payload, "big")
-            self._stream_window += int.from_bytes(payload, "big") if stream == self._stream else 0
-
-
-def _literal(text: str) -> bytes:
-    data = text.encode()
-    return (bytes([len(data)]) if len(data) < 127 else b"\x7f" + varint(len(data) - 127)) + data
-
-
-def _frame(kind: int, flags: int, stream: int, payload: bytes) -> bytes:
-    return struct.pack(">IBI", len(payload) << 8 | kind, flags, stream) + payload
-
-
-def _read_frame(connection: socket.socket) -> Tuple[int, int, int, bytes]:
-    head, flags, stream = struct.unpack(">IBI", _read(connection, 9))
-    if head >> 8 > MAX_FRAME:
-        raise ConnectionError("the server does not speak gRPC")
-    return head & 255, flags, stream, _read(connection, head >> 8)
-
-
-def _read(connection: socket.socket, size: int) -> bytes:
-    data = b""
-    while len(data) < size:
-        block = connection.recv(size - len(data))
-        if not block:
-            raise ConnectionResetError("the server closed the connection")
-        data += block
-    return data
+        elif frame.kind == http2.WINDOW_UPDATE:
+            more = int.from_bytes(frame.payload, "big")
+            self._window += 0 if frame.stream else more
+            self._stream_window += more if frame.stream == self._stream else 0

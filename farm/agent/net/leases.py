@@ -6,13 +6,12 @@ from typing import NamedTuple, Optional, Set
 
 from farm.agent.bazel.activity import Activity
 from farm.agent.net.grpc_client import Channel, dial
+from farm.agent.net.methods import CAPABILITIES, HEALTH, REPORT
 from farm.agent.net.protobuf import field
 from farm.agent.protocol.bazel import PROBE_CACHE, CacheProbe, Remote
 from farm.agent.protocol.operation import Call, loads
 
-REPORT = "/farm.v1.Leases/Report"
-CAPABILITIES = "/build.bazel.remote.execution.v2.Capabilities/GetCapabilities"
-HEALTH, SERVING = "/grpc.health.v1.Health/Check", b"\x08\x01"
+SERVING = b"\x08\x01"
 TIMEOUT = 5.0
 REPORT_ANYWAY = 1.0
 MAX_FAILED = 100

@@ -21,12 +21,12 @@ def fields(message: bytes) -> Dict[int, List[bytes]]:
     found: Dict[int, List[bytes]] = {}
     at = 0
     while at < len(message):
-        tag, start = _read_varint(message, at)
+        tag, start = read_varint(message, at)
         if tag & 7 == SIZED:
             value, at = read_sized(message, start)
         else:
             at = (
-                _read_varint(message, start)[1]
+                read_varint(message, start)[1]
                 if tag & 7 == VARINT
                 else start + (8 if tag & 7 == FIXED_64 else 4)
             )
@@ -42,15 +42,20 @@ def first(message: bytes, *path: int) -> bytes:
     return message
 
 
+def number_of(value: bytes) -> int:
+    """Of a field that holds a number, or is absent."""
+    return read_varint(value, 0)[0] if value else 0
+
+
 def read_sized(data: bytes, at: int) -> Tuple[bytes, int]:
-    size, at = _read_varint(data, at)
+    size, at = read_varint(data, at)
     if at + size > len(data):
         raise IndexError("the message was cut short")
     return data[at : at + size], at + size
 
 
-def _read_varint(data: bytes, at: int) -> Tuple[int, int]:
+def read_varint(data: bytes, at: int) -> Tuple[int, int]:
     if data[at] < 128:
         return data[at], at + 1
-    rest, end = _read_varint(data, at + 1)
+    rest, end = read_varint(data, at + 1)
     return data[at] & 127 | rest << 7, end

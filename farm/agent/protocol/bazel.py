@@ -38,6 +38,8 @@ class Remote(NamedTuple):
     executor_jobs: Optional[int] = None
     """Set when the service runs the actions too."""
     properties: Mapping[str, str] = {}
+    identity: str = ""
+    """Names a cache whose address changes from run to run."""
 
     def __repr__(self) -> str:
         return f"Remote({self.url})"  # The headers and keys are secret.
@@ -114,5 +116,7 @@ class BazelSpec(NamedTuple):
 
 
 PROBE_CACHE = Operation[Remote, CacheProbe, None]("net.leases.probe")
+DELIVER_OUTBOX = Operation[Remote, None, None]("net.outbox.deliver")
+"""Uploads what the node built while that cache was away."""
 ARRANGE_MIRROR = Operation[MirrorRequest, NodeMirror, None]("bazel.archives.arrange")
 RECEIVE_ARCHIVE = Operation[ArchiveUpload, None, None]("bazel.archives.receive")

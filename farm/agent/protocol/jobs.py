@@ -69,6 +69,8 @@ class JobStatus(NamedTuple):
     stored: Optional[int] = None
     """How many results it has uploaded. Only leases tell."""
     beat: float = 0
+    is_alone: bool = False
+    """The cache has stopped answering, and the job goes on without it."""
 
 
 class JobOutcome(enum.Enum):

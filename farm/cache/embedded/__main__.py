@@ -1,5 +1,7 @@
 """The process that `EmbeddedCache` starts. It reports through a status file, since its parent may be gone."""
 
+import asyncio
+import contextlib
 import os
 import sys
 import time
@@ -15,10 +17,24 @@ _IDLE_SECONDS = 3600
 
 
 def main(state_dir: Path) -> None:
+    is_draining = False
+
     def report(state: str, **details: str | None) -> None:
         write_json(
             str(state_dir / STATUS), {"state": state, "pid": os.getpid(), "at": time.time(), **details}
         )
+
+    def beat(_: object = None) -> None:
+        """From the event loop, so that a loop which hangs falls silent."""
+        if not is_draining:
+            with contextlib.suppress(OSError):
+                report("ready")
+            asyncio.get_running_loop().call_later(1, beat)
+
+    def drain(progress: str) -> None:
+        nonlocal is_draining
+        is_draining = True
+        report("draining", progress=progress)
 
     stored = read_json(str(state_dir / SETTINGS), {})
     settings = Settings(
@@ -31,11 +47,7 @@ def main(state_dir: Path) -> None:
         idle_seconds=_IDLE_SECONDS,
     )
     try:
-        note = serve(
-            settings,
-            on_ready=lambda _: report("ready"),
-            on_progress=lambda text: report("draining", progress=text),
-        )
+        note = serve(settings, on_ready=beat, on_progress=drain)
     except FarmError as error:
         report("failed", cause=error.cause, remedy=error.remedy, place=error.place)
     except OSError as error:

@@ -26,8 +26,9 @@ SETTINGS = "cache.json"
 STATUS = "cache.status"
 
 _START_SECONDS = 120
-# A server that drains reports every second, so this much silence means that it hangs.
-_SILENCE_SECONDS = 60
+# A server reports every second, so this much silence means that it hangs.
+_SILENCE_SECONDS = 25
+_SILENT_LOOKS = 5
 _POLL_SECONDS = 0.01
 
 
@@ -59,16 +60,34 @@ class EmbeddedCache:
             "download_hosts": list(download_hosts),
         }
         write_json(str(state_dir / SETTINGS), settings)
+        self.identity = s3 or f"{socket.gethostname()}:{settings['folder']}"
+        self._last_status: dict[str, Any] = {}
+        self._silent_looks = 0
 
-    def start(self) -> None:
-        """Starts the server unless it is alive, and does not wait for it."""
+    def start(self) -> bool:
+        """Starts the server unless it is alive, and does not wait for it. Returns whether it did."""
         with self._vacancy() as lock:
             if lock is None:
-                return
+                return False
             (self._state_dir / STATUS).unlink(missing_ok=True)
             argv = [sys.executable, "-P", "-m", "farm.cache.embedded", str(self._state_dir)]
             # The server inherits the lock and holds it for life, however that ends.
             detach(argv, str(self.log), pass_fds=[lock.fileno()])
+            return True
+
+    def revive(self) -> str | None:
+        """To be called every other second. If it had to start the server again, it says why."""
+        status = self._status()
+        # Looks are counted, not seconds: a machine that slept has a cache that only seems silent.
+        is_silent = status == self._last_status and status.get("state") == "ready"
+        self._last_status, self._silent_looks = status, self._silent_looks + 1 if is_silent else 0
+        if self._silent_looks >= _SILENT_LOOKS and self._is_alive():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(status["pid"], signal.SIGKILL)
+            return None  # The next look finds it dead.
+        if not self.start():
+            return None
+        return "stopped answering" if self._silent_looks > _SILENT_LOOKS else "had died"
 
     def wait_ready(self) -> None:
         deadline = time.monotonic() + _START_SECONDS

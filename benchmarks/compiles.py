@@ -59,7 +59,8 @@ class Bench:
             seconds = time.monotonic() - began
             cpu = sum(cpu_seconds(servers.server_pid(str(base)))[1] for base in project.bases())
             cpu += watch.runner_seconds + peers_cpu()
-            self.source, runs = project.folder / "source", watch.runs.total()
+            self.source = project.folder / "source"
+            runs = sum(watch.runs[it.name] for it in self.source.iterdir())  # Bazel's probes are of others.
             self.nvcc = next(project.bases()[0].glob("external/tools/nvcc")).read_text().split()[2]
         print(f"{name}: {runs} compiles, {cpu:.1f} CPU s, {seconds:.1f} s", flush=True)
         return runs, cpu

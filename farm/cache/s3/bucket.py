@@ -3,11 +3,12 @@
 import contextlib
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import boto3
 from botocore import exceptions
 from botocore.config import Config
+from botocore.utils import calculate_md5
 from urllib3.exceptions import HTTPError
 
 from farm.errors import BadInput, FleetError
@@ -61,6 +62,8 @@ class Bucket:
             self.client: S3Client = boto3.Session().client("s3", config=config)
         except (ValueError, *S3_ERRORS) as error:
             raise self.explain(error) from error
+        for operation in ("PutObject", "UploadPart"):
+            self.client.meta.events.register(f"before-call.s3.{operation}", _add_md5)
 
     def explain(self, error: Exception) -> FleetError:
         return FleetError(describe(error), place=self.url, remedy=_REMEDIES.get(error_code(error), _SETTINGS))
@@ -72,6 +75,11 @@ class Bucket:
             yield
         except S3_ERRORS as error:
             raise self.explain(error) from error
+
+
+def _add_md5(params: dict[str, Any], **_: object) -> None:
+    """A bucket with Object Lock refuses an upload with no checksum, and every store takes this one."""
+    params["headers"]["Content-MD5"] = calculate_md5(params["body"])
 
 
 def error_code(error: Exception) -> str:

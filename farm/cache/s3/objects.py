@@ -7,6 +7,7 @@ An object's date is its last use, to within `S3_RENEWAL_SECONDS`: servers copy w
 """
 
 import contextlib
+import functools
 import hashlib
 import time
 from collections.abc import Callable, Iterator
@@ -22,6 +23,7 @@ from farm.cache.refusals import Damaged
 from farm.cache.s3.bucket import S3_ERRORS, Bucket, error_code
 
 if TYPE_CHECKING:
+    from mypy_boto3_s3 import S3Client
     from mypy_boto3_s3.type_defs import CompletedPartTypeDef, GetObjectOutputTypeDef
 
 _CHUNKS_PER_PART = 8
@@ -45,6 +47,11 @@ class Objects:
         self._client = bucket.client
         # Shared by all large uploads, which bounds the parts in memory.
         self._parts = ThreadPoolExecutor(4)
+
+    @functools.cached_property
+    def _patient_client(self) -> "S3Client":
+        """S3 is silent while it copies a large object, which a lookup's client would take for an outage."""
+        return Bucket(self.bucket.url, attempts=2, timeout=300).client
 
     def name(self, key: str) -> str:
         kind, hash_ = ("results", key[1:]) if is_result(key) else ("blobs", key)
@@ -112,9 +119,9 @@ class Objects:
         bucket, name = self.bucket.name, self.name(key)
         with _unless_absent():
             if size > _MAX_SINGLE_COPY:
-                self._client.copy({"Bucket": bucket, "Key": name}, bucket, name)
+                self._patient_client.copy({"Bucket": bucket, "Key": name}, bucket, name)
             else:
-                self._client.copy_object(
+                self._patient_client.copy_object(
                     Bucket=bucket,
                     Key=name,
                     CopySource={"Bucket": bucket, "Key": name},

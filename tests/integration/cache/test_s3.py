@@ -171,3 +171,15 @@ def test_gc_goes_by_last_use_and_verify_finds_damage(tmp_path, s3, monkeypatch):
     verified = later.verify()
     assert (verified.checked, verified.damaged) == (2, [unused.hash])
     assert later.usage().blobs == 1
+
+
+def test_a_bucket_with_object_lock_takes_uploads(s3, tmp_path):
+    s3.client.create_bucket(Bucket="locked", ObjectLockEnabledForBucket=True)
+    rule = {"DefaultRetention": {"Mode": "GOVERNANCE", "Days": 1}}
+    lock = {"ObjectLockEnabled": "Enabled", "Rule": rule}
+    s3.client.put_object_lock_configuration(Bucket="locked", ObjectLockConfiguration=lock)
+    with cache_server(tmp_path / "cache", "--s3=s3://locked", env=s3.env) as server:
+        blob = Client(server.address).put(b"kept for a day")
+        assert server.stop() == 0
+    stored = s3.client.get_object(Bucket="locked", Key=f"v1/blobs/{blob.hash[:2]}/{blob.hash}")
+    assert stored["Body"].read() == b"kept for a day"

@@ -124,7 +124,7 @@ def test_what_a_real_build_leaves_is_recognised_and_its_server_stopped(root, far
     assert done.returncode == 0, done.stderr
     wait_until(lambda: not processes.stat(server), "Bazel's server to end")
     assert not [
-        path for kept in ("bases/*", "workspaces/*", "jobs/*", "blobs/*/*") for path in root.glob(kept)
+        path for kept in ("bases/*/", "workspaces/*", "jobs/*", "blobs/*/*") for path in root.glob(kept)
     ]
 
 

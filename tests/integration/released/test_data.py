@@ -164,7 +164,9 @@ def test_a_new_run_uses_the_released_toolchains_and_cache_and_goes_on_counting(s
 
     assert new.artifacts() == {"a": workload.expected("a")}
     assert tools
-    assert installed(site.store) == tools
+    added = dict(installed(site.store).items() - tools.items())
+    assert sorted(name.partition("-")[0] for name in added) == ["links", "wrappers"]
+    assert installed(site.store) == tools | added
     assert list(workload.ran().values()) == [1] * 12
     assert summary["cells"][0]["actions"] == {"executed": 0, "cached": 10}
     # Nothing ran this time, so only the run before has slow actions to list.

@@ -142,7 +142,7 @@ def test_a_warm_store_costs_no_heavy_import(shared, tmp_path):
     code = f"""
 import pathlib, sys
 from tests.parts.workbench import *
-Workbench(pathlib.Path({str(tmp_path)!r})).ensure(replace(CONDA_CUDA, python=Want(version="3.10")))
+Workbench(pathlib.Path({str(tmp_path)!r})).ensure(replace(CONDA_CUDA, python=ToolSpec(version="3.10")))
 print([name for name in ("rattler", "zstandard", "urllib.request", "asyncio") if name in sys.modules])
 """
     assert subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parents[3]) == b"[]\n"

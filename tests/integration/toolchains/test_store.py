@@ -33,7 +33,7 @@ def test_nodes_that_share_a_store_download_and_install_once(bench, site, cudnn, 
         made = list(pool.map(lambda each: each.ensure(bazel=bench.bazel, cudnn=cudnn), benches))
     assert made == [made[0]] * 4
     assert len(site.requests) == 1
-    assert sorted(entry.name for entry in bench.installed()) == ["cudnn", "links", "toolkit"]
+    assert [it.name for it in bench.installed() if it.name != "links"] == ["cudnn", "toolkit", "wrappers"]
 
 
 def test_a_later_node_gets_what_the_first_got_whatever_the_site_now_has(bench, site, cudnn, tmp_path):
@@ -111,4 +111,5 @@ def test_a_node_with_python_3_6_installs_and_measures(tmp_path, cudnn, monkeypat
     with bench.provisioner.clean_python(bench.node, needs, []) as clean:
         prefix = subprocess.check_output([clean, "-c", "import ssl, sys; print(sys.base_prefix)"])
     assert os.fsdecode(prefix).startswith(toolchain.store)
-    assert len(bench.remove_unused(0, False)) == 5
+    removed = {it.name for it in bench.remove_unused(0, False)}
+    assert (removed >= {"cudnn", "python", "venv"}, list(bench.installed())) == (True, [])

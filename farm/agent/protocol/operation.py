@@ -4,7 +4,6 @@ import enum
 from typing import Any, BinaryIO, Callable, Dict, Generic, NamedTuple, Optional, Type, TypeVar, Union
 
 from farm.system import files
-from farm.system.streams import FRAME_HEADER
 
 SERIES = "series"
 """In place of an operation's name: each line names one, with no upload. It saves starting Python again."""
@@ -50,6 +49,8 @@ class Call(Generic[Event]):
         return len(data)
 
     def send(self, kind: bytes, body: bytes) -> None:
+        from farm.system.streams import FRAME_HEADER  # Here, since each compiler's wrapper would load it.
+
         self._output.write(FRAME_HEADER.pack(kind, len(body)) + body)
         self._output.flush()
 

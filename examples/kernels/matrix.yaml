@@ -1,5 +1,7 @@
 name: kernels
 source: .
+inputs:
+  publish: ""  # --set publish=s3://BUCKET/PREFIX
 matrix:
   compute_cap: ["8.0", "9.0"]
   mode: [opt, dbg]
@@ -18,3 +20,4 @@ flags:
   - --define=python_version=${{ matrix.python }}
 artifacts: [bazel-bin/*.whl]
 wheels: {variant: true, manylinux: 2_28}
+publish: ${{ inputs.publish }}

@@ -33,7 +33,14 @@ SUPPLIED = (
 )
 """Besides CUDA's own libraries, those that the driver or a framework brings where the wheel is installed."""
 MOST_NAMED = 5
-_ARCHITECTURE = re.compile(r"^(?:many|musl)?linux(?:_\d+_\d+|\d+)?_")
+# It can judge any architecture's wheels, but offers only the tags of the machine that it runs on.
+AUDITWHEEL_FOR_TARGET = """
+import platform, runpy, sys
+architecture = sys.argv.pop(1)
+platform.machine = lambda: architecture
+runpy.run_module("auditwheel", run_name="__main__")
+"""
+_BEFORE_ARCHITECTURE = re.compile(r"^(?:many|musl)?linux(?:_\d+_\d+|\d+)?_")
 
 
 class NotPortable(FarmError):
@@ -49,39 +56,43 @@ def make_portable(
     def prepare(name: str, binary: Path) -> None:
         needed.update(dict.fromkeys(_drop_absolute_paths(name, binary), name))
 
-    if WheelName.of(wheel).platform == "any" and not next(compiled_files(wheel), None):
-        return rewrite(wheel, scratch, changes)
+    policy, platform = f"manylinux_{glibc.replace('.', '_')}", WheelName.of(wheel).platform
+    if platform == "any":
+        pure = rewrite(wheel, scratch, replace(changes, binary=prepare))
+        for name in needed.values():
+            cause = f"{wheel.name} is tagged for any platform, but {name} is compiled code"
+            raise NotPortable(cause, remedy="Have the build give it a platform's tag, such as linux_x86_64.")
+        return pure
     # auditwheel only adds tags, so an older manylinux that the build merely claimed has to go first.
-    plain = _ARCHITECTURE.sub("linux_", WheelName.of(wheel).platform.partition(".")[0])
-    prepared = rewrite(wheel, scratch, replace(changes, platform=plain, binary=prepare, compress=False))
+    arch = _BEFORE_ARCHITECTURE.sub("", platform.partition(".")[0])
+    prepared = rewrite(wheel, scratch, replace(changes, platform=f"linux_{arch}", binary=prepare, compress=False))
 
-    policy, repaired = f"manylinux_{glibc.replace('.', '_')}", scratch / "repaired"
-    patterns = (*SUPPLIED, *exclude)
-    left_out = (
-        it for it in needed if NVIDIA_LIBRARY.fullmatch(it) or any(fnmatch.fnmatch(it, p) for p in patterns)
-    )
-    options = [f"--plat={policy}", "--only-plat", "--ldpaths=", *(f"--exclude={it}" for it in left_out)]
-    done = _run(sys.executable, "-P", "-m", "auditwheel", "repair", *options, f"-w{repaired}", str(prepared))
+    options = [f"--plat={policy}_{arch}", "--only-plat", "--ldpaths=", f"--wheel-dir={scratch}/repaired"]
+    options += [f"--exclude={library}" for library in needed if _is_supplied(library, exclude)]
+    done = _run(sys.executable, "-P", "-c", AUDITWHEEL_FOR_TARGET, arch, "repair", *options, str(prepared))
     if not done.returncode:
-        return next(repaired.glob("*.whl"))
+        return next(scratch.glob("repaired/*.whl"))
     if "No space left on device" in done.stderr:
-        raise FleetError(
-            "auditwheel ran out of disk space", place="controller", remedy="Free some in TMPDIR."
-        )
+        raise FleetError("auditwheel ran out of disk space", place="controller", remedy="Free some in TMPDIR.")
     failing = f"{wheel.name} is not {policy}"
     if lacking := re.search(r'required library "(.+)" could not be located', done.stderr):
         raise NotPortable(
             f"{failing}: {needed.get(lacking[1], 'it')} needs {lacking[1]}, which not every such system has",
             remedy="Link it statically, put it in the wheel, or list it in `wheels.exclude`.",
         )
-    if symbols := list(dict.fromkeys(_refused_symbols(prepared, policy, plain.removeprefix("linux_")))):
+    if symbols := list(dict.fromkeys(_refused_symbols(prepared, policy, arch))):
         more = f", and {len(symbols) - MOST_NAMED} more" if len(symbols) > MOST_NAMED else ""
         raise NotPortable(
             f"{failing}: {', '.join(symbols[:MOST_NAMED])}{more}",
             remedy="Build all of it with the compiler that farm installs, or raise `wheels.manylinux`.",
         )
-    said = [line for line in done.stderr.splitlines() if line.strip()][-3:]
-    raise NotPortable(f"{failing}. auditwheel says: {' '.join(said).replace(f'{scratch}/', '')}")
+    said = re.split(r"(?m)^(?:\S+: error|\w+Error|INFO:\S+):? ?", done.stderr)[-1].replace(f"{scratch}/", "")
+    raise NotPortable(f"{failing}. auditwheel says: {' '.join(said.split())[:500]}")
+
+
+def _is_supplied(library: str, exclude: Collection[str]) -> bool:
+    globs = (*SUPPLIED, *exclude)
+    return bool(NVIDIA_LIBRARY.fullmatch(library)) or any(fnmatch.fnmatch(library, it) for it in globs)
 
 
 def _drop_absolute_paths(name: str, binary: Path) -> list[str]:

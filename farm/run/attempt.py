@@ -234,10 +234,10 @@ class AttemptRunner:
         wheels = [path for path in self._checksums if path.suffix == ".whl"]
         if self._wheels_are_finished or not wheels or cell.wheels == Wheels():
             return None
-        from farm.run.checks.wheels import finish_wheels
+        from farm.artifacts.finish import finish_wheels
 
         self._detail("finishing the wheels")
-        renamed = finish_wheels(cell, wheels, out / out_folder.INCOMING)
+        renamed = finish_wheels(cell.wheels, wheels, out / out_folder.INCOMING, cell.needs.wheels)
         if isinstance(renamed, Failure):
             say_in_log(self._log, renamed.cause)
             return renamed

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 from tests.parts import conda
 
@@ -28,9 +29,25 @@ def wheel(folder, name, *requires, value=1, version="1.0", tag="py3-none-any", m
 def install(installer, index, requirement, target, python=sys.executable):
     """Installs from that index alone, into the folder `target`. Returns each package's NAME-VERSION."""
     if installer == "uv":
-        command = [conda.install("uv") / "bin/uv", "--no-config", "pip", "install", "--no-cache", "--python", python]
+        command = [
+            conda.install("uv") / "bin/uv",
+            "--no-config",
+            "pip",
+            "install",
+            "--no-cache",
+            "--python",
+            python,
+        ]
     else:
-        command = [python, "-m", "pip", "--isolated", "install", "--no-cache-dir", "--disable-pip-version-check"]
+        command = [
+            python,
+            "-m",
+            "pip",
+            "--isolated",
+            "install",
+            "--no-cache-dir",
+            "--disable-pip-version-check",
+        ]
     env = {"PATH": os.environ["PATH"], "PIP_CONFIG_FILE": os.devnull}
     command += ["--quiet", "--index-url", index, "--target", target, requirement]
     done = subprocess.run(command, env=env, capture_output=True, text=True)
@@ -42,5 +59,21 @@ def serve_publicly(server, prefix):
     """Lets anyone read below a prefix of MinIO's bucket, and returns its address."""
     objects = f"arn:aws:s3:::{server.bucket}/{prefix}/*"
     rule = f'{{"Effect": "Allow", "Principal": "*", "Action": "s3:GetObject", "Resource": "{objects}"}}'
-    server.client.put_bucket_policy(Bucket=server.bucket, Policy=f'{{"Version": "2012-10-17", "Statement": [{rule}]}}')
+    server.client.put_bucket_policy(
+        Bucket=server.bucket, Policy=f'{{"Version": "2012-10-17", "Statement": [{rule}]}}'
+    )
     return f"{server.env['AWS_ENDPOINT_URL']}/{server.bucket}/{prefix}"
+
+
+def run_on_glibc_2_28(python, code, folder):
+    """By that glibc's own loader, with none of this machine's libraries within reach."""
+    root = conda.install("sysroot_linux-64=2.28") / "x86_64-conda-linux-gnu/sysroot"
+    libraries = f"{root}/lib64:{root}/usr/lib64:{Path(python).resolve().parents[1]}/lib"
+    loader = [root / "lib64/ld-linux-x86-64.so.2", "--inhibit-cache", "--library-path", libraries]
+    proof = (
+        "import os; print(os.confstr('CS_GNU_LIBC_VERSION'), ' /usr/lib' in open('/proc/self/maps').read())"
+    )
+    command = [*loader, Path(python).resolve(), "-c", f"{code}\n{proof}"]
+    *said, last = subprocess.check_output(command, cwd=folder, env={}, text=True).splitlines()
+    assert last == "glibc 2.28 False"
+    return said

@@ -6,8 +6,7 @@ import zipfile
 import pytest
 
 from farm.matrix.cell import Wheels
-from farm.run.checks.wheels import finish_wheels
-from tests.parts.cells import cell
+from farm.artifacts.finish import finish_wheels
 from tests.parts.wheels import wheel
 
 CALLS_OTHER = "int other(void); int f(void) { return other(); }"
@@ -27,7 +26,7 @@ def library(tmp_path):
 def finish(tmp_path):
     def finish(binary, tag="py3-none-linux_x86_64", **asked):
         built = wheel(tmp_path / "built", "ops", tag=tag, more={"lib/ops.so": binary})
-        return finish_wheels(cell("opt", wheels=Wheels(manylinux="2.28", **asked)), [built], tmp_path)
+        return finish_wheels(Wheels(manylinux="2.28", **asked), [built], tmp_path)
 
     return finish
 
@@ -54,7 +53,9 @@ def test_cuda_and_frameworks_are_left_out_with_absolute_paths_and_a_tag_that_was
         library(name, "int other(void) { return 1; }")
     links = ["-Wl,--no-as-needed,-rpath,/store/gcc/lib:$ORIGIN/..", *(f"-l:{name}" for name in supplied)]
 
-    (made,) = finish(library("ops.so", CALLS_OTHER, *links), "py3-none-manylinux1_x86_64", variant="sm90").values()
+    (made,) = finish(
+        library("ops.so", CALLS_OTHER, *links), "py3-none-manylinux1_x86_64", variant="sm90"
+    ).values()
 
     assert made.name == "ops-1.0+sm90-py3-none-manylinux_2_28_x86_64.whl"
     assert list(made.parent.iterdir()) == [made]

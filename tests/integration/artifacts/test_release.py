@@ -14,9 +14,16 @@ PATCH = "--- a/notes\n+++ b/notes\n@@ -1 +1 @@\n-a\n+b\n"
 def with_wheels(project, scripts, axis, values):
     """Each cell delivers a plugin that pins its runtime, as JAX's do. The runtime knows its cell's value."""
     for value in values:
-        wheel(project.folder / "source" / value, "plugin", "runtime==1.0", fields=["Requires-Python: >=3.8, <4"])
+        wheel(
+            project.folder / "source" / value, "plugin", "runtime==1.0", fields=["Requires-Python: >=3.8, <4"]
+        )
         wheel(project.folder / "source" / value, "runtime", value=repr(value))
-    return {**scripts, "matrix": {axis: values}, "package": [], "artifacts": f"${{{{ matrix.{axis} }}}}/*.whl"}
+    return {
+        **scripts,
+        "matrix": {axis: values},
+        "package": [],
+        "artifacts": f"${{{{ matrix.{axis} }}}}/*.whl",
+    }
 
 
 def test_variants_are_indexed_in_a_folder_and_install_with_the_wheels_that_they_pin(project, scripts):
@@ -67,8 +74,13 @@ def test_only_what_was_tested_is_published_with_a_true_record(project, scripts, 
             f"{folder}/sm90/record.json",
         ]
         index = f"{serve_publicly(server, 'wheels')}/simple/"
-        assert install("uv", index, "plugin", project.folder / "uv") == ["plugin-1.0+sm90", "runtime-1.0+sm90"]
-        record = json.load(server.client.get_object(Bucket="builds", Key=f"{folder}/sm90/record.json")["Body"])
+        assert install("uv", index, "plugin", project.folder / "uv") == [
+            "plugin-1.0+sm90",
+            "runtime-1.0+sm90",
+        ]
+        record = json.load(
+            server.client.get_object(Bucket="builds", Key=f"{folder}/sm90/record.json")["Body"]
+        )
 
     assert [cell["checks"]["smoke"] for cell in run["cells"]] == ["passed", "not run"]
     assert "sm100 is left out" in project.farm("index", "--out", "site").stderr
@@ -77,7 +89,9 @@ def test_only_what_was_tested_is_published_with_a_true_record(project, scripts, 
     made = record["provenance"]
     assert (record["commit"], made["dirty"]) == (git(source, "rev-parse", "HEAD"), True)
     assert made["uncommitted"] == ["untracked.cc"]
-    assert made["patches"] == [{"patch": "fix.patch", "sha256": hashlib.sha256(PATCH.encode()).hexdigest(), "strip": 1}]
+    assert made["patches"] == [
+        {"patch": "fix.patch", "sha256": hashlib.sha256(PATCH.encode()).hexdigest(), "strip": 1}
+    ]
     assert made["packages"].keys() >= {"pip", "setuptools", "wheel"}
     assert (made["inputs"]["channel"], made["inputs"]["api_token"]) == ("dev", "***")
 

@@ -55,7 +55,9 @@ def world(project, site):
     return new_fleet
 
 
-def test_a_locked_matrix_gets_the_old_commit_and_program_from_sources_that_have_newer_ones(project, site, world):
+def test_a_locked_matrix_gets_the_old_commit_and_program_from_sources_that_have_newer_ones(
+    project, site, world
+):
     channel, repository = Channel(site), project.write("repo/WORKSPACE", "first").parent
     channel.release("1.0")
     make_repository(repository)
@@ -101,7 +103,9 @@ def test_packages_are_held_to_their_versions_and_checksums(bench, tmp_path, monk
     wheel(links, "farm_b")
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     monkeypatch.setenv("PIP_FIND_LINKS", str(links))
-    pip = Pip(python="3.12.1", machine=Machine(arch="x86_64", glibc="2.28"), mirror=None, downloads=Downloads())
+    pip = Pip(
+        python="3.12.1", machine=Machine(arch="x86_64", glibc="2.28"), mirror=None, downloads=Downloads()
+    )
     pins = pip.pin(["farm_a"])
 
     wheel(links, "farm_b", version="2.0")

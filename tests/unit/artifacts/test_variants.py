@@ -7,14 +7,13 @@ import pytest
 
 from farm.artifacts.variants import repinned
 from farm.matrix.cell import Wheels
-from farm.run.checks.wheels import finish_wheels
-from tests.parts.cells import cell
+from farm.artifacts.finish import finish_wheels
 from tests.parts.wheels import wheel
 
 
 @pytest.fixture
 def finish(tmp_path):
-    variant = cell("opt", wheels=Wheels(variant="sm90.dbg", python="py312"))
+    variant = Wheels(variant="sm90.dbg", python="py312")
     return lambda *wheels: finish_wheels(variant, wheels, tmp_path)
 
 

@@ -36,7 +36,9 @@ def test_a_lock_holds_whatever_the_login_and_the_line_endings(matrix):
         assert (cell.source.commit, cell.needs.pins) == ("c" * 40, Pins(platforms=(PLATFORM,), strict=True))
 
 
-@pytest.mark.parametrize(("old", "new", "lacking"), [("3.12", "3.13", "py3.13"), ("main", "v2", "commit for v2")])
+@pytest.mark.parametrize(
+    ("old", "new", "lacking"), [("3.12", "3.13", "py3.13"), ("main", "v2", "commit for v2")]
+)
 def test_a_stale_lock_still_pins_what_it_can_unless_it_must_pin_all(matrix, old, new, lacking):
     matrix.write_text(MATRIX.replace(old, new))
     plan = load_plan(matrix)
@@ -68,7 +70,9 @@ def test_a_list_that_a_later_farm_adds_is_passed_over(matrix):
 
 
 def test_another_bazel_or_kind_of_node_is_refused_only_when_locked():
-    order = Order(tool="bazel", version="7", origin="conda", terms=(), resolve=None, base=lambda: "https://m/c/")
+    order = Order(
+        tool="bazel", version="7", origin="conda", terms=(), resolve=None, base=lambda: "https://m/c/"
+    )
     pins, machine = Pins(platforms=(PLATFORM,)), Machine(arch="x86_64", glibc="2.28")
     assert pinned(order, pins, machine).resolve().archives[0].url == "https://m/c/linux-64/bazel.conda"
     for asked, where in ((replace(order, version="8"), machine), (order, replace(machine, arch="aarch64"))):

@@ -25,7 +25,11 @@ def test_a_template_is_written_as_pip_would(plan):
 
 
 @settings(max_examples=30)
-@given(st.lists(st.text("aA01.-_é", min_size=1, max_size=3) | st.just("x" * 99), min_size=1, max_size=6, unique=True))
+@given(
+    st.lists(
+        st.text("aA01.-_é", min_size=1, max_size=3) | st.just("x" * 99), min_size=1, max_size=6, unique=True
+    )
+)
 def test_different_cells_get_different_valid_versions(plan, values):
     found = variants(plan, json.dumps({"flavor": values}, ensure_ascii=False))
     assert len({Version("+".join(filter(None, ["1", it]))) for it in found}) == len(values)

@@ -14,14 +14,16 @@ from farm.artifacts.rewrite import WheelChanges, WheelName, rewrite
 from farm.artifacts.variants import repinned, variant_version
 from farm.artifacts.wheels import opened
 from farm.history.records import Blame, Failure
-from farm.matrix.cell import Cell
+from farm.matrix.cell import Wheels
 
 
-def finish_wheels(cell: Cell, wheels: Sequence[Path], scratch: Path) -> dict[Path, Path] | Failure:
+def finish_wheels(
+    asked: Wheels, wheels: Sequence[Path], scratch: Path, upstream: Sequence[Path] = ()
+) -> dict[Path, Path] | Failure:
     """Replaces the wheels, all or none, and returns the new path of each. `scratch` is on their disk."""
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
         try:
-            made = _make(cell, wheels, Path(folder))
+            made = _make(asked, wheels, upstream, Path(folder))
         except Unreadable as error:
             return Failure(blame=Blame.CODE, cause=str(error), fix="Correct the step that makes the wheel.")
         except NotPortable as error:
@@ -35,8 +37,8 @@ def finish_wheels(cell: Cell, wheels: Sequence[Path], scratch: Path) -> dict[Pat
         return {old: new.replace(renamed[old]) for old, new in made.items()}
 
 
-def _make(cell: Cell, wheels: Sequence[Path], scratch: Path) -> dict[Path, Path]:
-    asked, names = cell.wheels, {wheel: WheelName.of(wheel) for wheel in wheels}
+def _make(asked: Wheels, wheels: Sequence[Path], upstream: Sequence[Path], scratch: Path) -> dict[Path, Path]:
+    names = {wheel: WheelName.of(wheel) for wheel in wheels}
     versions = {wheel: variant_version(name, asked.variant, asked.python) for wheel, name in names.items()}
     by_project = {
         str(canonicalize_name(it.project)): (it.version, versions[wheel]) for wheel, it in names.items()
@@ -44,7 +46,7 @@ def _make(cell: Cell, wheels: Sequence[Path], scratch: Path) -> dict[Path, Path]
     # A library of this cell's wheels, or of those that it was built against, is installed along with it.
     exclude = [
         *asked.exclude,
-        *(it for wheel in (*wheels, *cell.needs.wheels) for it in _libraries_in(wheel)),
+        *(it for wheel in (*wheels, *upstream) for it in _libraries_in(wheel)),
     ]
     made = {}
     for wheel in wheels:

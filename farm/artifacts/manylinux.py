@@ -65,7 +65,9 @@ def make_portable(
         return pure
     # auditwheel only adds tags, so an older manylinux that the build merely claimed has to go first.
     arch = _BEFORE_ARCHITECTURE.sub("", platform.partition(".")[0])
-    prepared = rewrite(wheel, scratch, replace(changes, platform=f"linux_{arch}", binary=prepare, compress=False))
+    prepared = rewrite(
+        wheel, scratch, replace(changes, platform=f"linux_{arch}", binary=prepare, compress=False)
+    )
 
     options = [f"--plat={policy}_{arch}", "--only-plat", "--ldpaths=", f"--wheel-dir={scratch}/repaired"]
     options += [f"--exclude={library}" for library in needed if _is_supplied(library, exclude)]
@@ -73,7 +75,9 @@ def make_portable(
     if not done.returncode:
         return next(scratch.glob("repaired/*.whl"))
     if "No space left on device" in done.stderr:
-        raise FleetError("auditwheel ran out of disk space", place="controller", remedy="Free some in TMPDIR.")
+        raise FleetError(
+            "auditwheel ran out of disk space", place="controller", remedy="Free some in TMPDIR."
+        )
     failing = f"{wheel.name} is not {policy}"
     if lacking := re.search(r'required library "(.+)" could not be located', done.stderr):
         raise NotPortable(

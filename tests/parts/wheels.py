@@ -13,10 +13,11 @@ def wheel(folder, name, *requires, value=1, version="1.0", tag="py3-none-any", m
     folder.mkdir(exist_ok=True)
     path, info = folder / f"{name}-{version}-{tag}.whl", f"{name}-{version}.dist-info"
     metadata = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
+    pure = "true" if tag.endswith("any") else "false"
     members = {
         f"{name}.py": f"VALUE = {value}",
         f"{info}/METADATA": "\n".join([*metadata, *(f"Requires-Dist: {each}" for each in requires), *fields]),
-        f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: {str(tag.endswith('any')).lower()}\nTag: {tag}\n",
+        f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: {pure}\nTag: {tag}\n",
         f"{info}/RECORD": "",
         **(more or {}),
     }

@@ -5,8 +5,8 @@ import zipfile
 
 import pytest
 
-from farm.matrix.cell import Wheels
 from farm.artifacts.finish import finish_wheels
+from farm.matrix.cell import Wheels
 from tests.parts.wheels import wheel
 
 CALLS_OTHER = "int other(void); int f(void) { return other(); }"

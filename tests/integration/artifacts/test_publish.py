@@ -6,8 +6,8 @@ import pytest
 
 from farm.artifacts.bucket_index import add_to_bucket
 from farm.artifacts.index import IndexedWheel
-from farm.cache.s3.bucket import Bucket
 from farm.artifacts.publish import publish
+from farm.cache.s3.bucket import Bucket
 from farm.errors import FleetError
 from farm.history.records import Artifact
 from tests.parts import history

@@ -1,10 +1,10 @@
 from pathlib import Path
 
 from farm.matrix.load import load_plan
-from tests.parts.workbench import Workbench
 from tests.parts.example import EXAMPLE, USE, build_example, check_wheels
 from tests.parts.minio import minio
 from tests.parts.wheels import install, run_on_glibc_2_28, serve_publicly
+from tests.parts.workbench import Workbench
 
 
 def python_of(cell_id, project):

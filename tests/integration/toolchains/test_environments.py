@@ -1,7 +1,6 @@
 import subprocess
 import sys
 import uuid
-import zipfile
 from pathlib import Path
 
 import pytest

@@ -5,9 +5,9 @@ import zipfile
 
 import pytest
 
+from farm.artifacts.finish import finish_wheels
 from farm.artifacts.variants import repinned
 from farm.matrix.cell import Wheels
-from farm.artifacts.finish import finish_wheels
 from tests.parts.wheels import wheel
 
 

@@ -10,6 +10,7 @@ import click
 from farm.cli.options import config_option
 from farm.documents.suggest import suggest
 from farm.errors import FarmError, FleetError
+from farm.redaction import redact
 
 # Each is the `command` of the module of its name. It is imported only when used, so that `--help` is instant.
 COMMANDS = {
@@ -94,7 +95,7 @@ def main() -> None:
 
 
 def _fail(error: FarmError) -> None:
-    click.echo(f"error: {error}", err=True)
+    click.echo(f"error: {redact(str(error))}", err=True)
     if error.remedy:
-        click.echo(f"  {error.remedy}", err=True)
+        click.echo(f"  {redact(error.remedy)}", err=True)
     sys.exit(error.exit_status)

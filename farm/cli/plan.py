@@ -14,6 +14,7 @@ from farm.matrix.describe import cell_steps, plan_json
 from farm.matrix.load import load_plan
 from farm.matrix.review import beyond_sources
 from farm.sources.revisions import Revisions
+from farm.redaction import redact
 from farm.units import counted
 
 _MOST_SHOWN_IN_FULL = 4
@@ -51,12 +52,12 @@ def command(
         elif steps is None:
             click.echo("\nAdd --steps to see what each cell does.")
     for warning in plan.warnings:
-        click.echo(f"warning: {warning}", err=True)
+        click.echo(f"warning: {redact(warning)}", err=True)
 
 
 def _print_cells(plan: Plan) -> None:
     axes = list(dict.fromkeys(axis for cell in plan.cells for axis in cell.values))
-    rows = [["cell", *axes], *([c.id, *(c.values.get(axis, "-") for axis in axes)] for c in plan.cells)]
+    rows = [["cell", *axes], *([c.id, *(redact(c.values.get(axis, "-")) for axis in axes)] for c in plan.cells)]
     click.echo(f"{plan.name}: {counted(len(plan.cells), 'cell')}\n")
     click.echo("\n".join(aligned(rows)))
 

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 STEPS = ("queue", "provision", "source", "configure", "analysis", "execution", "package", "verify")
+UNTESTED = "The smoke test did not run"
+"""How a cell's note begins. In a run from before there were `checks`, nothing else says so."""
 
 
 class Status(StrEnum):
@@ -181,7 +183,8 @@ class CellRecord:
 
     @property
     def is_releasable(self) -> bool:
-        return self.status is Status.PASSED and Check.NOT_RUN not in self.checks.values()
+        untested = Check.NOT_RUN in self.checks.values() or any(it.startswith(UNTESTED) for it in self.notes)
+        return self.status is Status.PASSED and not untested
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -23,6 +23,8 @@ class Arguments:
     ref: str | None = None
     inputs: Mapping[str, str] = field(default_factory=dict)
     locked: bool = False
+    complete: bool = True
+    """False for a command that has no `--set`. An input that lacks a value then gets a stand-in."""
 
 
 def parse_arguments(name: str | None, ref: str | None, settings: Sequence[str]) -> Arguments:
@@ -45,15 +47,18 @@ def parse_arguments(name: str | None, ref: str | None, settings: Sequence[str]) 
     return Arguments(name=name and name.strip(), ref=ref and ref.strip(), inputs=inputs)
 
 
-def input_values(defaults: Mapping[Text, Text], given: Mapping[str, str]) -> dict[str, str]:
+def input_values(defaults: Mapping[Text, Text], arguments: Arguments) -> dict[str, str]:
     """By dotted name. An input whose default is left blank has to be given."""
     seen: dict[str, str] = {}
+    given = dict(arguments.inputs)
     for name, default in defaults.items():
         if (twin := seen.setdefault(Variable(f"inputs.{name}").environment_name, name)) != name:
             raise name.place.error(f"inputs `{twin}` and `{name}` are spelled too alike", "Use one spelling.")
         if is_blank(default) and name not in given:
             remedy = f'Give it with --set {name}=VALUE, or write a default, which may be "".'
-            raise name.place.error(f"the input `{name}` has no value", remedy)
+            if arguments.complete:
+                raise name.place.error(f"the input `{name}` has no value", remedy)
+            given[name] = f"<inputs.{name}>"
     return {f"inputs.{name}": given.get(name, str(default)) for name, default in defaults.items()}
 
 

@@ -9,16 +9,26 @@ from farm.config.toolchain_key import SOURCES
 from farm.config.tools import ToolSpec
 from farm.matrix.cell import Build, Cell, GitSource, Patch, Plan, Scope, Step
 from farm.matrix.tools import stand_in_variables
-from farm.redaction import redact_url
+from farm.redaction import redact, redact_all, redact_url, redact_variables, secrets_in
 from farm.units import format_duration
 
 
 def plan_json(plan: Plan) -> dict[str, Any]:
-    return {"name": plan.name, "cells": [_cell_json(cell) for cell in plan.cells], "warnings": plan.warnings}
+    """Scripts select cells by their names and values, so only logins are masked in those."""
+    cells = []
+    for cell in plan.cells:
+        names = {"id": cell.id, "values": dict(cell.values), "matrix": cell.matrix, "after": cell.after}
+        cells.append(redact_all(names, ()) | redact_all(_cell_json(cell), _secrets(cell)))
+    return {"name": plan.name, "cells": cells, "warnings": [*map(redact, plan.warnings)]}
 
 
 def cell_steps(cell: Cell) -> Iterator[tuple[str, str]]:
     """What happens to `cell`, in order, as a label and its text."""
+    secrets = _secrets(cell)
+    return ((label, redact(text, secrets)) for label, text in _steps(cell))
+
+
+def _steps(cell: Cell) -> Iterator[tuple[str, str]]:
     build = _build(cell)
     yield "source", " at ".join(filter(None, _source(cell).values()))
     if cell.workspace != ".":
@@ -71,10 +81,6 @@ def cell_steps(cell: Cell) -> Iterator[tuple[str, str]]:
 
 def _cell_json(cell: Cell) -> dict[str, Any]:
     return {
-        "id": cell.id,
-        "values": dict(cell.values),
-        "matrix": cell.matrix,
-        "after": cell.after,
         "source": _source(cell),
         "workspace": cell.workspace,
         "toolchain": {tool: dataclasses.asdict(want) for tool, want in _tools(cell).items()},
@@ -96,7 +102,27 @@ def _cell_json(cell: Cell) -> dict[str, Any]:
 
 
 def _build(cell: Cell) -> Build:
-    return cell.bind(stand_in_variables(cell.needs))
+    """With the values of secret variables masked, however short."""
+    build = cell.bind(stand_in_variables(cell.needs))
+
+    def masked(step: Step) -> Step:
+        return dataclasses.replace(step, env=redact_variables(step.env))
+
+    return dataclasses.replace(
+        build,
+        env=redact_variables(build.env),
+        configure=tuple(map(masked, build.configure)),
+        steps=tuple(map(masked, build.steps)),
+        package=tuple(map(masked, build.package)),
+        smoke=build.smoke and masked(build.smoke),
+    )
+
+
+def _secrets(cell: Cell) -> list[str]:
+    build = cell.bind(stand_in_variables(cell.needs))
+    steps = [*build.configure, *build.steps, *build.package, *filter(None, [build.smoke])]
+    variables = [pair for env in (cell.inputs, build.env, *(step.env for step in steps)) for pair in env.items()]
+    return secrets_in(variables, [*build.flags, *(step.script for step in steps)])
 
 
 def _source(cell: Cell) -> dict[str, str | None]:

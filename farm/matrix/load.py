@@ -26,7 +26,7 @@ from farm.matrix.weight import check_weight
 from farm.matrix.wheels import automatic_variants
 
 MAX_FILES = 64
-NO_ARGUMENTS = Arguments()
+NO_ARGUMENTS = Arguments(complete=False)
 
 
 def load_plan(
@@ -68,7 +68,7 @@ def read_matrix(path: Path, spell: Speller, arguments: Arguments, lock: LockInUs
         grid=file.matrix or Grid(Place(path, 1), {}),
         recipe=read_recipe(recipe_path(file.recipe.name)) if file.recipe else Recipe(),
         spell=spell,
-        inputs=input_values(file.inputs, arguments.inputs),
+        inputs=input_values(file.inputs, arguments),
         ref=arguments.ref,
         lock=lock,
     )

@@ -20,7 +20,8 @@ from farm.nodes.node import Node
 from farm.run import out_folder
 from farm.run.checks.gpus import find_gpu_nodes
 from farm.run.checks.smoke import smoke_test
-from farm.run.checks.tests import RemoteTests, collect_tests, only_building, with_gpu_in_key
+from farm.run.checks.tests import collect_tests, placing_tests
+from farm.run.delivery import Delivery
 from farm.run.checks.verdict import judge
 from farm.run.checks.verify import caps_of, check_contents, checks_of, import_wheels, say_in_log
 from farm.run.collect import collect, describe
@@ -54,9 +55,7 @@ class AttemptRunner:
         self._heard = 0.0
         """When the node last said how the build is going."""
         self._seconds: dict[str, float] = {}
-        self._findings: Findings | None = None
-        self._wheels_are_finished = False
-        self._packages: Sequence[str] = ()
+        self._delivery: Delivery | None = None
 
     def obey(self, command: m.Proceed | m.Stop | m.Drop) -> None:
         """Called on the scheduler's thread."""
@@ -86,8 +85,9 @@ class AttemptRunner:
                 if step:
                     self._seconds[step] = self._seconds.get(step, 0) + time.monotonic() - began
                 if outcome:
-                    if stage is not Stage.PUBLISH:
-                        self._set_aside()
+                    # Once it is dropped, another attempt may have the cell.
+                    if self._delivery and stage is not Stage.PUBLISH and not self._dropped:
+                        self._delivery.set_aside()
                     return self._report(outcome)
         except Dropped:
             return None
@@ -117,7 +117,7 @@ class AttemptRunner:
             self._job = replace(job, sharers=context.sharers)
         if start.helper and not (self._job.sharers and start.fingerprint in ("", job.toolchain.fingerprint)):
             return Outcome(Ending.CANNOT_HELP)
-        self._job = self._placing_tests(self._job)
+        self._job = placing_tests(context, self._job, self._folder, self._detail)
         self._show(step="source", detail="", fingerprint=job.toolchain.fingerprint)
         return None
 
@@ -164,96 +164,22 @@ class AttemptRunner:
         if self._start.helper:
             return outcome
         tests = collect_tests(self._job, self._folder)
-        self._findings = replace(self._read_result(), artifacts=artifacts, tests=tests)
+        findings = replace(self._read_result(), artifacts=artifacts, tests=tests)
+        self._delivery = Delivery(self._context, self._start, self._job, findings, self._log, self._detail)
         return None if outcome.ending is Ending.PASSED else outcome
 
     def _check(self) -> Outcome | None:
+        assert self._delivery
         self._show(step="verify", done=0, total=0)
-        job = self._job
-        failure = (
-            self._finish_wheels()
-            or check_contents(job, list(self._checksums), self._log)
-            or import_wheels(self._context.preparer, job, self._checksums, self._log, self._detail)
-        )
-        if failure:
-            return Outcome(Ending.FAILED, failure)
-        self._passed(*(checks_of(job, list(self._checksums)) if self._checksums else ()))
-        self._packages = installed_packages(job) if job.cell.publish else ()
-        return None
+        return Outcome(Ending.FAILED, failure) if (failure := self._delivery.check()) else None
 
     def _try_on_gpu(self) -> Outcome | None:
-        context, job = self._context, self._job
-        if self._tests_are_apart.exists():
-            tests = RemoteTests(context, self._start, job, self._log, self._detail)
-            if failure := tests.run(lambda results: self._found(tests=results)):
-                return Outcome(Ending.FAILED, failure)
-        self._passed(*(["tests"] if self._known.tests else ()))
-        if not job.build.smoke:
-            return None
-        verdict = smoke_test(context, job, list(self._checksums), self._log, self._detail)
-        if isinstance(verdict, Failure):
-            return Outcome(Ending.FAILED, verdict)
-        self._found(checks={**self._known.checks, "smoke": verdict})
-        if verdict is Check.NOT_RUN:
-            self._note("The smoke test did not run: no node has a GPU for this cell's caps.")
-        return None
+        assert self._delivery
+        return Outcome(Ending.FAILED, failure) if (failure := self._delivery.try_on_gpu()) else None
 
     def _publish(self) -> None:
-        try:
-            self._move_artifacts(out_folder.ARTIFACTS)
-        except OSError:
-            self._set_aside()
-            raise
-        self._warn_of_namesakes()
-        if self._job.cell.publish and Check.NOT_RUN in self._known.checks.values():
-            self._note("It was not published, since it has not been tested.")
-        elif self._job.cell.publish:
-            self._detail("publishing")
-            self._note(publish_cell(self._context, self._job, self._known, self._packages))
-
-    # Parts of those stages.
-
-    @property
-    def _tests_are_apart(self) -> Path:
-        """A mark that the job only builds the tests. A later controller must know, whatever it finds."""
-        return self._folder / f"{self._start.job}.tests-apart"
-
-    def _placing_tests(self, job: PreparedJob) -> PreparedJob:
-        if not (job.build.tests and caps_of(job)):
-            return job
-        if self._start.helper or self._tests_are_apart.exists():
-            return only_building(job)
-        if find_gpu_nodes(self._context, job, self._detail) in ([], [job.node]):
-            return with_gpu_in_key(self._context, job)
-        self._folder.mkdir(parents=True, exist_ok=True)
-        self._tests_are_apart.touch()
-        return only_building(job)
-
-    def _finish_wheels(self) -> Failure | None:
-        cell, out = self._job.cell, self._context.out
-        wheels = [path for path in self._checksums if path.suffix == ".whl"]
-        if self._wheels_are_finished or not wheels or cell.wheels == Wheels():
-            return None
-        from farm.artifacts.finish import finish_wheels
-
-        self._detail("finishing the wheels")
-        renamed = finish_wheels(cell.wheels, wheels, out / out_folder.INCOMING, cell.needs.wheels)
-        if isinstance(renamed, Failure):
-            say_in_log(self._log, renamed.cause)
-            return renamed
-        self._wheels_are_finished = True
-        artifacts = (
-            describe(renamed[out / it.path], out) if out / it.path in renamed else it
-            for it in self._known.artifacts
-        )
-        self._found(artifacts=tuple(artifacts), variant=cell.wheels.variant)
-        return None
-
-    def _warn_of_namesakes(self) -> None:
-        for path, checksum in self._checksums.items():
-            if path.suffix == ".whl" and self._context.wheels.setdefault(path.name, checksum) != checksum:
-                warning = f"warning: cells built different wheels that are all called {path.name}."
-                self._context.post(m.Noted(f"{warning} `wheels.variant` tells them apart."))
+        assert self._delivery
+        self._delivery.hand_over()
 
     # What holds the stages together.
 
@@ -282,23 +208,8 @@ class AttemptRunner:
                     self._node.call(jobs.STOP_JOBS, jobs.RunJobs(self._context.run))
                 return _blame(error, self._node.name, stage)
 
-    def _move_artifacts(self, kind: str) -> None:
-        if findings := self._findings:
-            start, out = self._start, self._context.out
-            moved = out_folder.settle(out, start.job, start.cell.id, findings.artifacts, kind)
-            self._findings = replace(findings, artifacts=moved)
-
-    def _set_aside(self) -> None:
-        """What did not pass is kept to be looked at, where nobody takes it for an artifact."""
-        if self._dropped:  # Another attempt may have the cell by now.
-            raise Dropped
-        try:
-            self._move_artifacts(out_folder.REJECTED)
-        except OSError:
-            self._findings = self._findings and replace(self._findings, artifacts=())
-
     def _report(self, outcome: Outcome) -> Ending:
-        findings = self._findings
+        findings = self._delivery.findings if self._delivery else None
         if findings:
             steps = Counter(self._seconds)
             steps.update(findings.steps)
@@ -317,26 +228,6 @@ class AttemptRunner:
 
     def _detail(self, text: str) -> None:
         self._show(detail=text)
-
-    @property
-    def _known(self) -> Findings:
-        """For the stages after `_collect`."""
-        assert self._findings
-        return self._findings
-
-    def _found(self, **changes: Any) -> None:
-        self._findings = replace(self._known, **changes)
-
-    def _passed(self, *checks: str) -> None:
-        self._found(checks=self._known.checks | dict.fromkeys(checks, Check.PASSED))
-
-    def _note(self, text: str) -> None:
-        self._found(notes=(*self._known.notes, text))
-
-    @property
-    def _checksums(self) -> dict[Path, str]:
-        artifacts = self._findings.artifacts if self._findings else ()
-        return {self._context.out / artifact.path: artifact.sha256 for artifact in artifacts}
 
     def _read_result(self) -> Findings:
         result, toolchain = self._result, self._job.toolchain

@@ -12,7 +12,7 @@ from farm.errors import BadInput
 from farm.history.records import Artifact, CellRecord
 from farm.sources.listing import OUTPUT_MARK
 
-ARTIFACTS, REJECTED, TESTS = "artifacts", "rejected", "tests"
+ARTIFACTS, REJECTED, TESTS = "artifacts", "rejected", "test-logs"
 """Each has a folder for each cell."""
 INCOMING = ".incoming"
 """Where artifacts are until they have been checked."""

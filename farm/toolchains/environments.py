@@ -13,11 +13,11 @@ from farm.errors import NodeLost
 from farm.system import files
 from farm.toolchains.bundles import Archive, Bundle, Order
 from farm.toolchains.site import Site
+from farm.toolchains.sources.local_packages import content_of
 from farm.toolchains.sources.pip import Pip, as_wheel, constraints_of, project
 
 ALWAYS = ("pip", "setuptools", "wheel")
 """Packaging steps take these for granted."""
-LEFT_BY_BUILDS = re.compile(r"/(build|\.git|__pycache__|[^/]+\.egg-info)/")
 
 
 def build_environment(base: Tool, needs: ToolchainSpec, pip: Pip) -> Order:
@@ -104,14 +104,7 @@ def _settings(base: Tool) -> dict[str, object]:
 
 
 def _states(wheels: Sequence[Path], requirements: Sequence[str]) -> list[object]:
-    return [_state(path) for path in (*wheels, *(Path(line) for line in requirements if line[0] == "/"))]
-
-
-def _state(path: Path) -> list[tuple[str, int, int]]:
-    """Changes when a wheel or a package's sources do. Building one leaves files that are no sources."""
-    inside = [each for each in path.rglob("*") if not LEFT_BY_BUILDS.search(f"/{each.relative_to(path)}")]
-    found = [each for each in (path, *inside) if each.is_file()]
-    return sorted((str(each), each.stat().st_size, each.stat().st_ctime_ns) for each in found)
+    return [content for line in (*map(str, wheels), *requirements) if (content := content_of(line))]
 
 
 def _local(wheel: Path) -> Archive:

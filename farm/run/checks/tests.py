@@ -30,7 +30,29 @@ MOST_EXCERPTS = 50
 LONGEST_NAME = 200
 
 
-def only_building(job: PreparedJob) -> PreparedJob:
+def placing_tests(context: RunContext, job: PreparedJob, cell_folder: Path, progress: Progress) -> PreparedJob:
+    """The job as it is to run: it only builds the tests if another node is better for running them."""
+    if not (job.build.tests and caps_of(job)):
+        return job
+    if job.role is Role.HELPER or are_apart(job, cell_folder):
+        return _only_building(job)
+    if find_gpu_nodes(context, job, progress) in ([], [job.node]):
+        return _with_gpu_in_key(context, job)
+    cell_folder.mkdir(parents=True, exist_ok=True)
+    _mark(job, cell_folder).touch()
+    return _only_building(job)
+
+
+def are_apart(job: PreparedJob, cell_folder: Path) -> bool:
+    """Whether the job left the tests to be run. It is on disk, for a later controller to know."""
+    return _mark(job, cell_folder).exists()
+
+
+def _mark(job: PreparedJob, cell_folder: Path) -> Path:
+    return cell_folder / f"{job.id}.tests-apart"
+
+
+def _only_building(job: PreparedJob) -> PreparedJob:
     """The targets come last, so that a pattern that the tests leave out cannot take one away."""
     build = job.build
     return dataclasses.replace(
@@ -38,7 +60,7 @@ def only_building(job: PreparedJob) -> PreparedJob:
     )
 
 
-def with_gpu_in_key(context: RunContext, job: PreparedJob) -> PreparedJob:
+def _with_gpu_in_key(context: RunContext, job: PreparedJob) -> PreparedJob:
     """Or a pass from a node without a GPU, where the test skipped itself, would be taken from the cache."""
     facts, caps = context.connected.get(job.node), caps_of(job)
     fitting = sorted({gpu.compute_cap for gpu in (facts.gpus if facts else ()) if can_run(gpu, caps)})
@@ -132,7 +154,7 @@ class RemoteTests:
             progress=self._progress,
         )
         build = dataclasses.replace(job.build, targets=(), package=(), artifacts=())
-        return with_gpu_in_key(context, dataclasses.replace(job, build=build))
+        return _with_gpu_in_key(context, dataclasses.replace(job, build=build))
 
     def _follow(self, job: PreparedJob) -> jobs.JobResult:
         say_in_log(self._log, f"the tests run on {job.node.name}")

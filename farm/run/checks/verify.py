@@ -33,7 +33,7 @@ def checks_of(job: PreparedJob, files: Sequence[Path]) -> list[str]:
         "debug_info": cell.verify.debug_info and cell.values.get("mode") in MODES_WITH_DEBUG_INFO,
         "wheels": has_wheels and cell.verify.wheels and cell.needs.python,
     }
-    return [name for name, does in applies.items() if does]
+    return [name for name, does in applies.items() if does and files]
 
 
 def check_contents(job: PreparedJob, files: Sequence[Path], log: Path) -> Failure | None:

@@ -18,6 +18,7 @@ from farm.errors import BadInput, FleetError
 from farm.toolchains.bundles import Archive, Machine
 from farm.toolchains.compatibility import release
 from farm.toolchains.downloads import Downloads
+from farm.toolchains.sources.local_packages import build_settings
 from farm.toolchains.pinning import check_pinned
 
 # `--python-version` picks wheels for another Python, but pip would still judge markers by its own.
@@ -158,7 +159,8 @@ class Pip:
 
     def _built(self, source: str, scratch: Path) -> str:
         folder = tempfile.mkdtemp(dir=scratch)
-        if error := self._run(["wheel", "--no-deps", "--wheel-dir", folder, "--", source], {}):
+        settings = build_settings(tempfile.mkdtemp(dir=scratch))
+        if error := self._run(["wheel", "--no-deps", "--wheel-dir", folder, "--", source], {}, **settings):
             raise self._failure(error)
         return str(next(Path(folder).glob("*.whl")))
 

@@ -12,7 +12,8 @@ from farm.matrix.cell import Build, Cell
 from farm.matrix.tools import stand_in_variables
 from farm.preflight.problem import Problem
 from farm.preflight.programs import Use, uses_of
-from farm.sources.store import SourceStore, follow_links
+from farm.agent.protocol.sources import follow_links
+from farm.sources.store import SourceStore
 from farm.toolchains.lookup import Goal
 
 MOST_READ = 1 << 18

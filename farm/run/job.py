@@ -11,7 +11,7 @@ from farm.agent.protocol.jobs import JobSpec, JobStep, LockName
 from farm.config.tools import Toolchain
 from farm.matrix.cell import Build, Cell, GitSource, Step
 from farm.nodes.node import Node
-from farm.redaction import URL_LOGIN, redact_url, secrets_among
+from farm.redaction import redact, redact_url, secrets_in
 from farm.system.files import short_hash
 
 
@@ -64,6 +64,7 @@ class PreparedJob:
             mirror=self.mirror,
             values=self._hidden_values(),
             affects={name: Reach(**vars(scope)) for name, scope in cell.affects.items()},
+            steps="\n".join(step.script for step in (*self.build.configure, *self.build.steps)),
         )
         return JobSpec(
             id=self.id,
@@ -91,10 +92,9 @@ class PreparedJob:
         build = self.build
         steps = [*build.configure, *build.steps, *build.package, *filter(None, [build.smoke])]
         named = [pair for env in (build.env, *(step.env for step in steps)) for pair in env.items()]
-        logins = URL_LOGIN.findall(" ".join([*build.flags, *(value for _, value in named)]))
         named += [(name, value.rpartition(" ")[2]) for name, value in self.remote.headers.items()]
         named += [pair for flag in build.flags for pair in re.findall(r"(?=(?:^|=)([\w-]+)=(.*))", flag)]
-        return secrets_among([*named, *(("password", login.rstrip("@")) for login in logins)])
+        return secrets_in(named, [*build.flags, *(step.script for step in steps)])
 
     def _hidden_values(self) -> list[Value]:
         """What can reach the build unseen by Bazel. The node adds the environment and what rc files set."""
@@ -103,7 +103,6 @@ class PreparedJob:
         values += [Value("env", "PATH", build.env["PATH"])] if "PATH" in build.env else []
         values += [Value("upstream", "wheels", " ".join(self.upstream))] if self.upstream else []
         if steps := [*build.configure, *build.steps]:
-            values += [Value("configure", "", "\n".join(step.script for step in steps))]
             values += [Value("env", name, value) for step in steps for name, value in step.env.items()]
             if python := self.toolchain.variables.get("python.bin"):
                 values += [Value("env", "FARM_PYTHON", python)]
@@ -131,7 +130,7 @@ def asked_jobs(flags: Sequence[str]) -> int | None:
 
 
 def _shell_step(phase: str, step: Step) -> JobStep:
-    return JobStep(phase, step.name, ["/bin/sh", "-ec", step.script], dict(step.env), step.timeout)
+    return JobStep(phase, redact(step.name), ["/bin/sh", "-ec", step.script], dict(step.env), step.timeout)
 
 
 def _bazel_step(command: str, targets: Sequence[str], *options: str) -> JobStep:

@@ -12,13 +12,13 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from farm.agent.protocol.sources import LINK, PROGRAM, Tree
+from farm.agent.protocol.sources import LINK, PROGRAM, Tree, follow_links
 from farm.errors import BadInput
 from farm.matrix.cell import Cell, GitSource, Patch, Replacement
 from farm.redaction import redact_url
 from farm.sources.git import checked_out, git, head_commit
 from farm.sources.listing import source_files
-from farm.sources.store import SourceStore, follow_links
+from farm.sources.store import SourceStore
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -23,6 +23,7 @@ from farm.agent.protocol.sources import (
     RECEIVE_SOURCES,
     Tree,
     blob_path,
+    follow_links,
     read_tree,
 )
 from farm.errors import BadInput
@@ -35,21 +36,6 @@ BLOCK = 1 << 20
 SETTLED_NS = 2 * 10**9
 """A file changed more recently than this could change again without its times showing it."""
 VERSION_FILES = (".bazelversion", ".bazeliskrc")
-MAX_LINKS = 40
-"""As many as Linux follows in one path."""
-
-
-def follow_links(tree: Tree, path: str) -> str:
-    """The name in `tree` that `path` leads to."""
-    left, reached, links = path.split("/"), ".", 0
-    while left:
-        name = os.path.normpath(os.path.join(reached, left.pop(0)))
-        kind, target = tree.get(name, ["", ""])
-        if kind == LINK and links < MAX_LINKS and not os.path.isabs(target):
-            left, links = target.split("/") + left, links + 1
-        else:
-            reached = name
-    return reached
 
 
 class SourceStore:

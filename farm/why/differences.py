@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
+from farm.agent.protocol.bazel import CONTENT_OF, NODE
 from farm.history.records import CellRecord, Obstacle
 from farm.redaction import SECRET_NAME
 from farm.why.build import GENERATED, LoggedBuild, configuration, neutral
@@ -240,6 +241,12 @@ def key_reason(name: str) -> str:
     origin, _, variable = name.partition(" ")
     if origin == "toolchain":
         return f"the toolchain differs ({variable}), and it is in every action's key"
+    if name.startswith(CONTENT_OF):
+        path = name.removeprefix(CONTENT_OF).removesuffix(f" {NODE}")
+        path = re.sub(r" ([A-Z_][A-Z\d_]*)$", r", which \1 leads to,", path)
+        return f"the content of {path} differs, and it is in every action's key"
+    if origin == "cpu":
+        return "the CPU differs, and an option such as -march=native puts it in every action's key"
     if origin == "upstream":
         return "they are built against different wheels, which are in every action's key"
     if origin in ("--action_env", "--host_action_env"):

@@ -16,6 +16,8 @@ from farm.system.files import short_hash
 
 STATE_FILE = "farm-1.json"
 LOG_PREFIX = "repositories-"
+CONTENTS = "/contents"
+"""Among a setting's values, the hash of the files that were measured. Only a call that builds has it."""
 
 
 class Setting(NamedTuple):
@@ -25,6 +27,9 @@ class Setting(NamedTuple):
     """A hash of the values that actions' outputs may depend on."""
     values: Dict[str, str]
     """A hash of every value by its name, also of those that only repository rules may depend on."""
+
+    def with_contents_of(self, other: "Setting") -> "Setting":
+        return Setting(self.salt, {**self.values, CONTENTS: other.values.get(CONTENTS, "")})
 
 
 class BaseState(NamedTuple):
@@ -49,8 +54,11 @@ def claim(
         for number in itertools.count():
             base = os.path.join(root, "bases", short_hash([family, number]))
             state = _read_state(base)
-            if state.setting == setting or not state.users:
+            is_alike = state.setting == setting.with_contents_of(state.setting)
+            if state.setting == setting or not state.users or (is_alike and job in ("", *state.users)):
                 break
+        if CONTENTS not in setting.values:
+            setting = setting.with_contents_of(state.setting)
         servers.make_room(base)
         if not state.users:  # Or one of the logs could still be growing.
             _read_logs(base, state.downloads)
@@ -96,11 +104,16 @@ def _read_logs(base: str, downloads: repositories.Downloads) -> None:
 def _hand_over(
     base: str, state: BaseState, setting: Setting, bazel: Callable[[str, List[str]], bool]
 ) -> None:
-    keeps_outputs = state.setting.salt == setting.salt
-    forget = ["info", "release", "--nokeep_state_after_build"] if keeps_outputs else ["clean"]
+    old = state.setting
+    if (old.salt, old.values.get(CONTENTS)) == (setting.salt, setting.values[CONTENTS]):
+        forget, stale = ["info", "release", "--nokeep_state_after_build"], []
+    elif state.users:  # A step changed a tool between two builds. What the first made may be an artifact.
+        forget, stale = ["shutdown"], ["action_cache"]
+    else:
+        forget, stale = ["clean"], ["action_cache", "execroot"]
     if servers.server_pid(base) and not bazel(base, forget):
         servers.stop_server(base)
-    for folder in () if keeps_outputs else ("action_cache", "execroot"):
+    for folder in stale:
         files.remove(os.path.join(base, folder))
     changed = {name for name, _ in state.setting.values.items() ^ setting.values.items()}
     repositories.forget_configured(base, state.downloads, changed)

@@ -50,6 +50,10 @@ class RcFiles:
         for path in paths:
             self._read(path, set())
 
+    @property
+    def files_read(self) -> List[str]:
+        return [os.path.realpath(path) for path in self._lines]
+
     def in_force(self, flags: Sequence[str]) -> List[Option]:
         """The options of a build with these `flags`, in order, with every `--config` expanded."""
         # Bazel expands the `linux` config only on request. Taking it always can only split the cache.

@@ -11,11 +11,12 @@ import subprocess
 from typing import List, Mapping, NamedTuple, Sequence, Tuple
 from urllib.parse import urlsplit
 
-from farm.agent.bazel import bases, bazelrc, chosen_tools, flags
+from farm.agent.bazel import bases, bazelrc, flags
 from farm.agent.bazel.build_events import Launch
 from farm.agent.bazel.rc_overrides import has_login, override
 from farm.agent.bazel.salting import SILO_PROPERTY, Salting, by_name
-from farm.agent.job.folder import SPEC, StartedJob, read_job
+from farm.agent.bazel.unseen import search
+from farm.agent.job.folder import StartedJob, read_job
 from farm.agent.protocol import operation
 from farm.agent.protocol.bazel import Remote, Value, parse_version
 from farm.agent.protocol.sources import WORKSPACE_FILES
@@ -53,7 +54,7 @@ def main(root: str, folder: str, *arguments: str) -> None:
     env = {**job.node_env, **bazel.env, **chosen, "PATH": bazel.path}
     rc_files = bazelrc.RcFiles(workspace, _rc_paths(line.startup, workspace, env))
     options = rc_files.in_force([*bazel.flags, *line.options])
-    values = _values(root, job, env, options)
+    values = _values(job, env, options)
 
     program, env[SKIP_WRAPPER] = bazel.command, "true"
     wrapper = os.path.join(workspace, "tools", "bazel")
@@ -90,9 +91,16 @@ def main(root: str, folder: str, *arguments: str) -> None:
         base = os.path.join(root, "bases", files.short_hash(bazel.command))
         os.execve(program[0], command_in(base, [*filter(None, [line.command]), *line.options]), env)
 
-    salting = Salting(values, bazel.affects, parse_version(bazel.version), bazel.remote)
+    def salted(values: List[Value]) -> Salting:
+        return Salting(values, bazel.affects, parse_version(bazel.version), bazel.remote)
+
+    salting = salted(values)
+    setting = bases.Setting(salting.salts.whole, by_name(values))
+    if builds:
+        contents = search.measured(root, job, values, options, rc_files.files_read)
+        setting.values[bases.CONTENTS] = salted(contents).salts.whole
+        salting = salted([*values, *contents])
     salts = salting.salts
-    setting = bases.Setting(salts.everything + salts.all_narrowed, by_name(values))
     base = bases.claim(root, [workspace, bazel.command], setting, folder if builds else "", run_quietly)
     added = [f"--experimental_workspace_rules_log_file={bases.new_log(base)}"]
     if builds:
@@ -139,7 +147,7 @@ def _rc_paths(startup: List[str], workspace: str, env: Mapping[str, str]) -> Lis
     return paths + [os.path.abspath(path) for path in itertools.takewhile("/dev/null".__ne__, named)]
 
 
-def _values(root: str, job: StartedJob, env: Mapping[str, str], options: List[bazelrc.Option]) -> List[Value]:
+def _values(job: StartedJob, env: Mapping[str, str], options: List[bazelrc.Option]) -> List[Value]:
     bazel = job.spec.bazel
     # The toolchain's own variables are left out: its fingerprint stands for them, wherever it is installed.
     unkeyed = {**job.node_env, **bazel.env, "PATH": bazel.path}
@@ -148,8 +156,7 @@ def _values(root: str, job: StartedJob, env: Mapping[str, str], options: List[ba
         values += [Value(flag, name, value) for value in (*given, "\n".join(given))]  # And their order.
     # farm's value takes the place of the project's, which must still be able to retire old results.
     values += [Value(flag, "", value) for flag, value in options if value and f"{SILO_PROPERTY}=" in value]
-    began = os.stat(os.path.join(job.folder, SPEC)).st_ctime
-    return values + chosen_tools.measured(root, values, bazel.path.split(":"), bazel.store, began)
+    return values
 
 
 def _run_behind(wrapper: str, folder: str, arguments: Sequence[str]) -> None:

@@ -52,7 +52,7 @@ class Salting:
 
     def scrubbing(self) -> str:
         """The one salt that no platform, tool or rule escapes. Bazel applies the last rule that matches."""
-        rules, both = [_rule(self.salts.everything)], self.salts.everything + self.salts.all_narrowed
+        rules, both = [_rule(self.salts.everything)], self.salts.whole
         for reach in self._narrowed.values():
             rules += [_rule(both, label=_label_regex(target)) for target in reach.targets]
             rules += [_rule(both, mnemonic=_glob_regex(mnemonic)) for mnemonic in reach.mnemonics]
@@ -92,6 +92,10 @@ class Salts(NamedTuple):
     all_narrowed: str
     parts: Dict[str, str]
     """A hash of each value, for `farm why`."""
+
+    @property
+    def whole(self) -> str:
+        return self.everything + self.all_narrowed
 
 
 def by_name(values: Iterable[Value]) -> Dict[str, str]:

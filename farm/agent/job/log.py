@@ -4,6 +4,8 @@ import os
 import re
 from typing import Callable, List, Sequence
 
+from farm.system.logins import LONGEST_LOGIN, mask_logins
+
 PROGRESS = re.compile(rb"^\[([\d,]{1,12}) / ([\d,]{1,12})\]", re.MULTILINE)
 CACHE_TROUBLE = re.compile(
     rb"(?m)^WARNING: (.{0,100}(?:Remote Cache:|remote execution capabilities).{0,200})"
@@ -36,9 +38,10 @@ class JobLog:
         text = self._partial + data
         for secret in self._secrets:
             text = text.replace(secret, b"***")
+        text = mask_logins(text.decode("latin-1")).encode("latin-1")
         end = text.rfind(b"\n") + 1
         if len(text) - end > LONGEST_LINE:
-            end = len(text) - max(map(len, self._secrets), default=0)
+            end = len(text) - max([2 * LONGEST_LOGIN, *map(len, self._secrets)])
         text, self._partial = text[:end], text[end:]
         for counts in PROGRESS.findall(text)[-1:]:
             self.progress = [int(b"0" + count.replace(b",", b"")) for count in counts]

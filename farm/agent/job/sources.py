@@ -4,7 +4,7 @@ import hashlib
 import os
 import shutil
 import zlib
-from typing import List, Sequence
+from typing import Any, List, Mapping, Sequence, Set
 
 from farm.agent.compiles.arguments import LANGUAGES
 from farm.agent.protocol.operation import Call, Refusal
@@ -18,6 +18,8 @@ from farm.agent.protocol.sources import (
     read_tree,
 )
 from farm.system import files
+
+MODULE, LOCK = "MODULE.bazel", "MODULE.bazel.lock"
 
 
 def missing(root: str, tree: str) -> List[str]:
@@ -55,10 +57,10 @@ def receive(digests: Sequence[str], call: Call[None]) -> None:
 def check_out(root: str, digest: str, workspace: str) -> None:
     """Makes `workspace` hold exactly the tree, touching only what differs, so that Bazel stays warm."""
     tree = read_tree(root, digest)
-    stamps_file = os.path.join(os.path.dirname(workspace), "stamps.json")
+    stamps_file = _stamps_file(workspace)
     os.makedirs(workspace, exist_ok=True)
     stamps = files.read_json(stamps_file, {})
-    _prune(workspace, tree)
+    _prune(workspace, tree, _locks_to_keep(tree, stamps))
     for name, (kind, content) in tree.items():
         path = os.path.join(workspace, name)
         if stamps.get(name) == [kind, content, _stamp(path)]:
@@ -74,15 +76,37 @@ def check_out(root: str, digest: str, workspace: str) -> None:
     files.write_json(stamps_file, {name: stamps[name] for name in tree})
 
 
+def written_since_checkout(workspace: str) -> Set[str]:
+    """The files that steps have added or changed."""
+    stamps, written = files.read_json(_stamps_file(workspace), {}), set()
+    for folder, _, names in os.walk(workspace):
+        for path in (f"{folder}/{name}" for name in names if name != LOCK):
+            kind, content, stamp = stamps.get(path[len(workspace) + 1 :], [LINK, "", None])
+            if stamp != _stamp(path) and os.path.isfile(path):
+                is_same = kind != LINK and os.access(path, os.R_OK) and files.sha256(path) == content
+                written.update([] if is_same else [path])
+    return written
+
+
+def _stamps_file(workspace: str) -> str:
+    return os.path.join(os.path.dirname(workspace), "stamps.json")
+
+
+def _locks_to_keep(tree: Tree, stamps: Mapping[str, List[Any]]) -> Set[str]:
+    """Those that Bazel made for the same modules, since without one it would resolve every module again."""
+    modules = (name for name in tree if os.path.basename(name) == MODULE)
+    return {f"{name}.lock" for name in modules if stamps.get(name, [])[:2] == tree[name]} - set(stamps)
+
+
 def _stamp(path: str) -> List[int]:
     try:
         found = os.lstat(path)
     except FileNotFoundError:
         return []
-    return [found.st_ino, found.st_size, found.st_mode, found.st_mtime_ns]
+    return [found.st_ino, found.st_size, found.st_mode, found.st_mtime_ns, found.st_ctime_ns]
 
 
-def _prune(workspace: str, tree: Tree) -> None:
+def _prune(workspace: str, tree: Tree, spared: Set[str]) -> None:
     """Removes what an earlier cell's steps left, and what has left the source."""
     folders = {""}
     for name in tree:
@@ -93,9 +117,10 @@ def _prune(workspace: str, tree: Tree) -> None:
     for folder in sorted(folders):
         if not os.path.isdir(os.path.join(workspace, folder)):
             continue
+        if not os.access(os.path.join(workspace, folder), os.R_OK | os.W_OK | os.X_OK):
+            os.chmod(os.path.join(workspace, folder), 0o755)
         for entry in list(os.scandir(os.path.join(workspace, folder))):
             name = os.path.join(folder, entry.name)
             wanted = entry.is_dir(follow_symlinks=False) if name in folders else name in tree
-            # Without its lock file, Bazel would resolve every module again.
-            if not wanted and entry.name != "MODULE.bazel.lock":
+            if not wanted and name not in spared:
                 files.remove(entry.path)

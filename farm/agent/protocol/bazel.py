@@ -61,6 +61,12 @@ class Value(NamedTuple):
     value: str
 
 
+CONTENT_OF = "content of "
+"""With a path after it, the origin of a value that is a file's or a folder's hash."""
+NODE = "FARM_NODE"
+"""The name of the values for the node's own files, where no variable leads to them."""
+
+
 class Reach(NamedTuple):
     """The only actions that a variable can change, as the matrix's `affects` has them."""
 
@@ -111,6 +117,8 @@ class BazelSpec(NamedTuple):
     values: Sequence[Value]
     """Those that the controller knows. The launcher adds the environment, and what rc files set."""
     affects: Mapping[str, Reach]
+    steps: str = ""
+    """The text of the steps that can run before a build."""
 
 
 PROBE_CACHE = Operation[Remote, CacheProbe, None]("net.leases.probe")

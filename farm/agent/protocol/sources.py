@@ -16,6 +16,8 @@ WORKSPACE_FILES = ("MODULE.bazel", "REPO.bazel", "WORKSPACE.bazel", "WORKSPACE")
 FILE, PROGRAM, LINK = "file", "program", "link"
 BLOCK_HEADER = struct.Struct(">I")
 """Each uploaded file is a run of compressed blocks, ended by an empty one."""
+MAX_LINKS = 40
+"""As many as Linux follows in one path."""
 
 Tree = Dict[str, List[str]]
 
@@ -31,3 +33,16 @@ def read_tree(root: str, digest: str) -> Tree:
     with open(blob_path(root, digest), "rb") as file:
         tree: Tree = files.from_json(zlib.decompress(file.read()))
     return tree
+
+
+def follow_links(tree: Tree, path: str) -> str:
+    """The name in `tree` that `path` leads to."""
+    left, reached, links = path.split("/"), ".", 0
+    while left:
+        name = os.path.normpath(os.path.join(reached, left.pop(0)))
+        kind, target = tree.get(name, ["", ""])
+        if kind == LINK and links < MAX_LINKS and not os.path.isabs(target):
+            left, links = target.split("/") + left, links + 1
+        else:
+            reached = name
+    return reached

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from farm.agent.job import artifacts
-from farm.agent.job.log import JobLog
+from farm.agent.job.log import LONGEST_LINE, JobLog
 
 
 @given(st.sets(st.integers(0, 60)))
@@ -20,6 +20,17 @@ def test_a_secret_is_masked_however_the_output_is_split(cuts):
     log.say("done")
     assert written == text.replace(b"hunter2", b"***") + b"\nfarm: done\n"
     assert log.progress == [1204, 9000]
+
+
+@pytest.mark.parametrize("before", [b"\xff ", b"x" * LONGEST_LINE], ids=["short", "endless"])
+def test_a_login_that_farm_was_never_told_is_masked_wherever_a_read_ends(before):
+    line = b"https://ci:hun@ter2@host/a\n"
+    for cut in range(len(line)):
+        written = bytearray()
+        log = JobLog(written.extend, [])
+        log.write(before + line[:cut])
+        log.write(line[cut:])
+        assert written == before + b"https://...@host/a\n"
 
 
 @pytest.fixture

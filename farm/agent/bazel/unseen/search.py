@@ -1,0 +1,250 @@
+"""Follows all that a call of Bazel names, from one name to the next, and gives a value for each thing found.
+
+A value bears the name of the variable that led to it, so that `affects` narrows both alike.
+"""
+
+import contextlib
+import os
+import re
+from typing import Dict, Iterable, List, Mapping, Sequence, Set, Tuple
+
+from farm.agent.bazel.bazelrc import ENV_FLAGS, Option
+from farm.agent.bazel.rc_overrides import FARMS_OWN
+from farm.agent.bazel.unseen import checkout, contents, mentions
+from farm.agent.bazel.unseen.contents import Contents, Folder, is_under, text_of
+from farm.agent.bazel.unseen.mentions import Mentions, Use
+from farm.agent.job import sources
+from farm.agent.job.folder import SPEC, StartedJob
+from farm.agent.protocol.bazel import CONTENT_OF, NODE, Value
+from farm.agent.protocol.operation import Refusal
+from farm.agent.toolchains import find, measure
+from farm.system import files
+
+EVERYDAY_PROGRAMS = (
+    "sh bash env awk sed grep find xargs tar gzip basename cat chmod cp cut date dirname echo expr head install "
+    "ln ls mkdir mktemp mv printf readlink realpath rm sleep sort tail tee test touch tr uniq wc "
+    "cc c++ gcc g++ clang as ld ar nm objcopy strip python python3"
+)
+"""These always count. Rules from anywhere use them, and naming one must not change the key."""
+COMPILER_DRIVER = re.compile(r"(.*-)?(cc|c\+\+|gcc|g\+\+|clang|clang\+\+)(-[\d.]+)?")
+PYTHON = re.compile(r"python[\d.]*")
+BAZELS_OWN_PATHS = re.compile(
+    r"--\w*(override_(repository|module)|inject_repository|repo\w*_cache|distdir|vendor_dir|registry|_file"
+    r"|sandbox_(base|\w+_path)|package_path|symlink_prefix|tmpdir|explain|credential\w*|status_command|tls_\w+)"
+)
+"""Bazel itself reads or writes what these flags name."""
+FIRST_CALL = "steps-in-key.json"
+
+
+def measured(
+    root: str, job: StartedJob, values: Sequence[Value], options: Sequence[Option], rc_files: Iterable[str]
+) -> List[Value]:
+    """`values` are the variables of this call, and `options` its flags, from wherever they were set."""
+    spec, steps = job.spec, job.spec.bazel.steps
+    settings = [(it.name, it.value) for it in values if it.origin in ("env", *ENV_FLAGS)]
+    for flag, value in options:
+        if (
+            value
+            and flag not in ENV_FLAGS
+            and not (FARMS_OWN.fullmatch(flag) or BAZELS_OWN_PATHS.fullmatch(flag))
+        ):
+            name, _, assigned = value.partition("=")
+            settings.append((name, assigned) if flag == "--define" else (flag, value))
+    source = checkout.source_mentions(root, spec.tree, spec.checkout, spec.workspace, steps)
+    written = sources.written_since_checkout(spec.checkout) - set(rc_files) if steps else set()
+    search = _Search(root, job, {**job.node_env, **dict(settings)}, written)
+    search.take_node()
+    for name, value in _with_separate_values_joined(settings):
+        value = value.replace("%workspace%", spec.workspace)
+        search.follow(mentions.in_setting(name, value), "" if name.startswith("-") else name)
+    search.follow(source.outside, NODE)
+    search.take_written(source.undeclared)
+    found = search.finish()
+    found += [Value(f"{CONTENT_OF}{name}", "", digest) for name, digest in source.tools.items()]
+
+    # Where the effect of the steps cannot be keyed, their cause is. What they write after a job's first build
+    # is mostly that build's outputs, and must not make the next call compile everything again.
+    memory = os.path.join(job.folder, FIRST_CALL)
+    if not os.path.exists(memory):
+        files.write_json(memory, bool(search.unkeyed))
+    if search.has_narrowed or files.read_json(memory):
+        inputs = sorted(source.step_inputs.items())
+        found.append(Value("configure", "", files.short_hash([mentions.essence(steps), inputs])))
+    return found
+
+
+def _with_separate_values_joined(settings: Sequence[Tuple[str, str]]) -> Iterable[Tuple[str, str]]:
+    """`--copt=-isystem --copt=/sdk` says what `-isystem /sdk` does."""
+    for (_, before), (name, value) in zip([("", ""), *settings], settings):
+        yield (
+            name,
+            f"{before} {value}" if name.startswith("-") and re.fullmatch(r"-[\w-]+", before) else value,
+        )
+
+
+class _Search:
+    """Gathers the values of one call."""
+
+    def __init__(self, root: str, job: StartedJob, variables: Mapping[str, str], written: Set[str]) -> None:
+        self._root, self._job, self._variables, self._written = root, job, variables, written
+        self._path = job.spec.bazel.path.split(":")
+        self._contents = Contents(root, job.spec.checkout, job.spec.bazel.store)
+        self._began = os.stat(os.path.join(job.folder, SPEC)).st_ctime
+        self._steps_write = {self._expanded(it.path) for it in mentions.in_text(job.spec.bazel.steps).paths}
+        self._taken: Set[Tuple[str, Use, str]] = set()
+        self._asked: Set[str] = set()
+        self._folders: Dict[Folder, Set[str]] = {}
+        self._data: Dict[Value, str] = {}
+        self._values: Set[Value] = set()
+        self._outputs: Set[str] = set()
+        self._words: Set[str] = set()
+        self.unkeyed = set(written)
+        """The files that steps wrote, and that nothing names."""
+        self.has_narrowed = False
+        """A step wrote a narrowed variable into a file, whose content therefore cannot be in every key."""
+
+    def take_node(self) -> None:
+        """What any action may use without naming it."""
+        everyday = {name: find.which(name, self._path) for name in EVERYDAY_PROGRAMS.split()}
+        programs = {name: os.path.realpath(it) for name, it in everyday.items() if it}
+        own = {name: it for name, it in programs.items() if not self._contents.is_known(it)}
+        self._taken.update((it, Use.NAMED, NODE) for it in own.values() if not text_of(it))
+        digests = [(name, self._contents.of_file(it)) for name, it in own.items()]
+        self._values.add(Value(f"{CONTENT_OF}the everyday programs", NODE, files.short_hash(digests)))
+        for program in (self._job.spec.bazel.env.get("CC"), *map(everyday.get, ("gcc", "clang", "python3"))):
+            self._take_what_it_searches(program, NODE) if program else None
+
+    def follow(self, found: Mentions, name: str, folder: str = "") -> None:
+        """`folder` holds the file in which these were `found`."""
+        if found.native:
+            self._values.add(Value("cpu", name, measure.cpu()))
+        for command in found.commands:
+            program = "/" not in command and find.which(command, self._path)
+            self._take(program, Use.NAMED, name) if program else None
+        for path, use in found.paths:
+            variable = re.match(r"\$(\w+)", path)
+            owner = variable[1] if variable and variable[1] in self._job.spec.bazel.affects else name
+            path = self._expanded(path)
+            self._words.add(os.path.basename(path.rstrip("/")))
+            if path.startswith("/"):
+                self._take(path, use, owner)
+            if use is Use.WRITTEN or (name == NODE and not folder):
+                continue
+            for place in checkout.places(path, filter(None, [folder, self._job.spec.workspace])):
+                if os.path.isfile(place) and (use is Use.READ or os.access(place, os.X_OK)):
+                    self._take(place, Use.READ, owner)
+
+    def take_written(self, undeclared: Iterable[str]) -> None:
+        """Those of the steps' files that an action can find: by their name, or in a folder that is named."""
+        self._words.update(undeclared)
+        for path in sorted(self._written):
+            if checkout.BUILD_FILE.fullmatch(os.path.basename(path)) or os.access(path, os.X_OK):
+                self.follow(mentions.in_text(text_of(path)), "", os.path.dirname(path))
+        keyed = None
+        while keyed != self.unkeyed:  # One may name the next.
+            keyed = set(self.unkeyed)
+            for path in sorted(keyed):
+                *folders, last = os.path.relpath(path, self._job.spec.checkout).split("/")
+                is_found = contents.CODE.fullmatch(last) and not self._words.isdisjoint(folders)
+                if last in self._words or is_found:
+                    self._take(path, Use.READ, "")
+
+    def finish(self) -> List[Value]:
+        """What the build itself writes to is no input, unless it is code."""
+        values = self._values | {it for it, path in self._data.items() if path not in self._outputs}
+        for (path, use), names in self._folders.items():
+            is_output = use is Use.SET and any(is_under(it, path) for it in self._outputs)
+            digest = self._contents.of_folder(Folder(path, Use.NAMED if is_output else use))
+            values.update(Value(self._label(path), name, digest) for name in names if digest)
+        with contextlib.suppress(OSError):  # The store may be full, or read-only.
+            self._contents.digests.save()
+        return sorted(values)
+
+    def _take(self, path: str, use: Use, name: str) -> None:
+        affects = self._job.spec.bazel.affects
+        if "\0" in path or (not os.path.exists(path) and use is not Use.WRITTEN):
+            return
+        real = os.path.realpath(path)
+        if use is Use.WRITTEN:
+            self._outputs.add(real)
+        is_left_out = self._contents.is_known(real) or (name in affects and not any(affects[name]))
+        if is_left_out or use is Use.WRITTEN or (real, use, name) in self._taken:
+            return
+        self._taken.add((real, use, name))
+        if os.path.isfile(real):
+            self._take_file(path, real, use, name)
+        elif os.path.isdir(real):
+            # Naming the workspace says where a project is. Its files are Bazel's to watch.
+            is_project = is_under(self._job.spec.workspace, real) and is_under(real, self._job.spec.checkout)
+            if use is Use.READ or not is_project:
+                self._folders.setdefault(Folder(real, use), set()).add(name)
+
+    def _take_file(self, path: str, real: str, use: Use, name: str) -> None:
+        status = os.stat(real)
+        is_code = contents.is_code(real, status.st_mode)
+        is_new = status.st_ctime >= self._began and not is_under(real, self._job.spec.checkout)
+        is_steps = real in self._written or (is_new and (is_code or path in self._steps_write))
+        if not (is_steps or contents.counts(real, status.st_mode, use)):
+            return
+        self.unkeyed.discard(real)
+        text = text_of(real)
+        digest = files.short_hash(self._anywhere(text)) if text else self._of_binary(path, real)
+        narrowed = self._narrowed_in(text) if is_steps else []
+        self.has_narrowed = self.has_narrowed or bool(narrowed)
+        for value in (Value(self._label(real), it, digest) for it in narrowed or [name]):
+            if is_code or is_steps:
+                self._values.add(value)
+            else:
+                self._data[value] = real
+        if text and os.path.dirname(real) not in find.SYSTEM_PATH:
+            self.follow(mentions.in_text(text), name, os.path.dirname(real))
+        elif os.access(real, os.X_OK):
+            self._take_what_it_searches(path, name)
+
+    def _of_binary(self, path: str, real: str) -> str:
+        """With the programs and libraries that hold the rest of its code, if it is not the distribution's."""
+        if os.access(real, os.X_OK):
+            with contextlib.suppress(Refusal, OSError):
+                if COMPILER_DRIVER.fullmatch(os.path.basename(path)):
+                    return measure.compiler(path, self._path, self._contents.digests)
+                if os.path.dirname(real) not in ("/usr/bin", "/bin"):
+                    return self._contents.digests.with_libraries(real, "")
+        return self._contents.of_file(real)
+
+    def _take_what_it_searches(self, program: str, name: str) -> None:
+        last, folders = os.path.basename(program), []
+        if os.path.realpath(program) in self._asked:
+            return
+        self._asked.add(os.path.realpath(program))
+        if PYTHON.fullmatch(last):
+            folders = contents.searched_by_python(program, self._path)
+        elif COMPILER_DRIVER.fullmatch(last):
+            folders = contents.searched_by_compiler(program, self._path)
+        for path, use in folders:
+            self._take(path, use, name)
+
+    def _narrowed_in(self, text: str) -> List[str]:
+        """The variables under `affects` of which a file shows a trace. Hashes would show any number's."""
+        text = re.sub(r"[0-9a-f]{12,}", "", self._anywhere(text))
+        values = {name: self._variables.get(name, "") for name in self._job.spec.bazel.affects}
+        traces = {name: checkout.trace_of(re.sub(r"[0-9a-f]{12,}", "", it)) for name, it in values.items()}
+        return [name for name, trace in traces.items() if trace and trace.search(text)]
+
+    def _expanded(self, path: str) -> str:
+        path = re.sub(r"^~(?=/)", "$HOME", path)
+        return re.sub(r"\$(\w+)", lambda it: self._variables.get(it[1], it[0]), path)
+
+    def _anywhere(self, text: str) -> str:
+        """Without the folders that differ between nodes, and between jobs."""
+        for folder, name in (
+            (self._job.folder, "JOB"),
+            (self._job.spec.checkout, "SOURCE"),
+            (self._root, "ROOT"),
+        ):
+            text = text.replace(folder, f"<{name}>")
+        return text
+
+    def _label(self, path: str) -> str:
+        home = os.path.expanduser("~/")
+        path = self._anywhere(path).replace("<SOURCE>/", "")
+        return CONTENT_OF + (f"~/{path[len(home) :]}" if len(home) > 1 and path.startswith(home) else path)

@@ -6,13 +6,12 @@ import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from farm.agent.protocol.sources import FILE, PROGRAM, WORKSPACE_FILES, Tree
+from farm.agent.protocol.sources import FILE, PROGRAM, WORKSPACE_FILES, Tree, follow_links
 from farm.errors import BadInput
 from farm.matrix.cell import Build, Cell
 from farm.matrix.tools import stand_in_variables
 from farm.preflight.problem import Problem
 from farm.preflight.programs import Use, uses_of
-from farm.agent.protocol.sources import follow_links
 from farm.sources.store import SourceStore
 from farm.toolchains.lookup import Goal
 

@@ -11,9 +11,19 @@ from pathlib import Path
 from farm.errors import BadInput
 from farm.matrix.cell import GitSource
 from farm.redaction import redact, redact_url, split_login
-from farm.system.files import locked, short_hash
+from farm.system.files import locked, remove, short_hash
 
 PASSWORD_HELPER = """!answer() { printf 'password=%s\\n' "$FARM_GIT_PASSWORD"; }; answer"""
+CHECKED_OUT = "farm-checked-out-1"
+"""In a clone's `.git`, the commit whose files the clone holds in full."""
+AS_COMMITTED = (
+    "-c",
+    "core.autocrlf=false",
+    "-c",
+    "core.symlinks=true",
+    "-c",
+    "core.attributesFile=/dev/null",
+)
 # Inside a git hook, these would point every command at the hook's repository.
 _HOOK_VARIABLES = ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
 
@@ -30,7 +40,7 @@ def git(folder: Path | str, *arguments: str, **env: str) -> "subprocess.Complete
         )
     except FileNotFoundError:
         raise BadInput(
-            "git is not installed", remedy="Git sources and patches need it on this machine."
+            "git is not installed", remedy="Git sources, checkouts and patches need it on this machine."
         ) from None
     # Text mode would turn a carriage return in a file's name into a line feed.
     return subprocess.CompletedProcess(
@@ -47,7 +57,7 @@ def head_commit(folder: Path) -> str | None:
 @contextlib.contextmanager
 def checked_out(source: GitSource, clones: Path) -> Iterator[Path]:
     """A clone at the source's ref, with its submodules. It is kept, so only changes are fetched again."""
-    url, login = _apart_from_login(source.url)
+    url, login = apart_from_login(source.url)
     folder = clones / short_hash(url)
     clones.mkdir(parents=True, exist_ok=True)
     ref = source.ref or "HEAD"
@@ -71,16 +81,25 @@ def checked_out(source: GitSource, clones: Path) -> Iterator[Path]:
             must(*shallow)
         elif git(folder, *shallow, **login).returncode:  # A server need not hand out a commit by its id.
             everything = ("+refs/heads/*:refs/remotes/origin/*", "+refs/tags/*:refs/tags/*")
-            must("fetch", "--quiet", f"--depth={2**31 - 1}", "origin", *everything)
+            must("fetch", "--quiet", "--prune", "--force", f"--depth={2**31 - 1}", "origin", *everything)
             commit = ref
-        must("-c", "core.autocrlf=false", "checkout", "--quiet", "--force", "--detach", commit)
-        must("submodule", "sync", "--quiet", "--recursive")
-        must("submodule", "update", "--quiet", "--init", "--recursive", "--force")
-        must("clean", "-ffdxq")
+        # Git leaves parts of an earlier commit behind: in submodules, and wherever attributes have changed.
+        wanted, done = git(folder, "rev-parse", f"{commit}^{{commit}}").stdout, folder / ".git" / CHECKED_OUT
+        if not (done.is_file() and done.read_text() == wanted):
+            for path in (done, folder / ".git/index", *(it for it in folder.iterdir() if it.name != ".git")):
+                remove(str(path))
+            must(*AS_COMMITTED, "checkout", "--quiet", "--force", "--detach", commit)
+            update = (*AS_COMMITTED, "submodule", "update", "--quiet", "--init", "--recursive", "--force")
+            must("submodule", "sync", "--quiet", "--recursive")
+            if git(folder, *update, **login).returncode:  # A submodule may be another repository by now.
+                must("submodule", "deinit", "--quiet", "--all", "--force")
+                remove(str(folder / ".git/modules"))
+                must(*update)
+            done.write_text(wanted)
         yield folder
 
 
-def _apart_from_login(typed_url: str) -> tuple[str, dict[str, str]]:
+def apart_from_login(typed_url: str) -> tuple[str, dict[str, str]]:
     """The URL to give git, and an environment that logs in to its server, for submodules there too.
 
     Git would pass a login in the URL to its helper programs as an argument, and store it in the clone.

@@ -17,7 +17,7 @@ from farm.errors import BadInput
 from farm.matrix.cell import Cell, GitSource, Patch, Replacement
 from farm.redaction import redact_url
 from farm.sources.git import checked_out, git, head_commit
-from farm.sources.listing import source_files
+from farm.sources.listing import list_as_it_is, list_source
 from farm.sources.store import SourceStore
 
 
@@ -39,11 +39,11 @@ def snapshot_cells(
         if isinstance(source, GitSource):
             say(f"Fetching {redact_url(source.url)} {source.ref or ''}".strip())
             with checked_out(source, store.clones) as clone:
-                return store.add_files(clone, source_files(clone, ())), head_commit(clone)
+                return store.add_files(clone, list_as_it_is(clone)), head_commit(clone)
         if not source.is_dir():
             remedy = "Set `source` to the Bazel workspace, relative to the matrix file."
             raise BadInput("the source is not a folder", place=str(source), remedy=remedy)
-        return store.add_files(source, source_files(source, skip)), head_commit(source)
+        return store.add_files(source, list_source(source, skip)), head_commit(source)
 
     @functools.cache
     def freeze(source: Path | GitSource, edits: tuple[Patch | Replacement, ...], workspace: str) -> Snapshot:
@@ -119,6 +119,5 @@ def _patched(store: SourceStore, tree: Tree, patch: Patch) -> Tree:
                 shutil.copyfile(store.path(content), folder / name)
                 (folder / name).chmod(0o755 if kind == PROGRAM else 0o644)
         apply()
-        remaining = [name for name in touched if os.path.lexists(folder / name)]
-        changed = store.add_files(folder, remaining, remember=False)
+        changed = store.add_files(folder, list_as_it_is(folder), remember=False)
     return {name: entry for name, entry in tree.items() if name not in touched} | changed

@@ -11,7 +11,7 @@ import stat
 import tempfile
 import time
 import zlib
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
@@ -28,7 +28,7 @@ from farm.agent.protocol.sources import (
 )
 from farm.errors import BadInput
 from farm.nodes.node import Node
-from farm.sources.listing import stays_a_link
+from farm.sources.listing import Listing
 from farm.system import files
 from farm.system.files import short_hash
 
@@ -50,19 +50,14 @@ class SourceStore:
         """Runs share it until their order names their trees. Whoever removes files holds it alone."""
         return files.locked(str(self.folder / "lock"), shared=not alone)
 
-    def add_files(self, folder: Path, names: Iterable[str], *, remember: bool = True) -> Tree:
+    def add_files(self, folder: Path, listing: Listing, *, remember: bool = True) -> Tree:
         """Reads only the files that changed since the last time."""
         index_file = str(self.folder / f"index-{short_hash(str(folder))}.json")
         known, index = files.read_json(index_file, {}), {}
         settled = time.time_ns() - SETTLED_NS
-        tree: Tree = {}
-        for name in names:
+        tree: Tree = {name: [LINK, target] for name, target in listing.links.items()}
+        for name in listing.files:
             path = os.path.join(folder, name)
-            if stays_a_link(folder, name):
-                target = os.readlink(path)
-                within = os.path.isabs(target) and Path(target).is_relative_to(folder)
-                tree[name] = [LINK, os.path.relpath(target, os.path.dirname(path)) if within else target]
-                continue
             found = os.stat(path)
             stamp = [found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns]
             old_stamp, digest = known.get(name, (None, ""))

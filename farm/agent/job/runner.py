@@ -11,7 +11,7 @@ from typing import Dict, List, Optional
 from farm.agent.bazel import servers
 from farm.agent.bazel.build_events import BazelCall
 from farm.agent.host import cleanup, node_lock
-from farm.agent.job import artifacts, sources
+from farm.agent.job import artifacts, sources, test_results
 from farm.agent.job.folder import ALIVE, RESULT, SPEC, StartedJob, read_job
 from farm.agent.job.log import JobLog
 from farm.agent.job.monitor import Monitor
@@ -66,6 +66,7 @@ class Runner:
             self._monitor.stop()
             self._monitor.watch.kill_orphans()
         calls, reporter = self._monitor.calls.all(), self._monitor.reporter
+        test_results.keep(self._folder, self._job.spec.secrets)
         if result.outcome is JobOutcome.PASSED:
             outputs = {output for call in calls for output in call.outputs}
             ended = max((call.ended for call in calls), default=0)
@@ -94,6 +95,7 @@ class Runner:
     def _run_steps(self) -> JobResult:
         began, spec = time.monotonic(), self._job.spec
         sources.check_out(self._root, spec.tree, spec.checkout)
+        artifacts.forget_earlier(self._root, spec.artifacts)
         os.chdir(spec.workspace)
         self._times["source"] = time.monotonic() - began
         for step in spec.steps:

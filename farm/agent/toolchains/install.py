@@ -12,7 +12,7 @@ from farm.agent.protocol.toolchains import (
     InstallRequest,
     Tool,
 )
-from farm.agent.toolchains import find, layout, lending, python
+from farm.agent.toolchains import find, layout, lending, portable, python
 from farm.agent.toolchains.store import Store
 from farm.agent.toolchains.unpack import unpack_upload
 from farm.system import files
@@ -132,6 +132,12 @@ FINISH: Dict[str, Callable[[str, InstallRequest], Tool]] = {
     "conda-bazel": _conda_bazel,
     "conda-gcc": _conda_gcc,
     "conda-clang": _conda_clang,
+    "conda-gcc-portable": lambda folder, request: portable.link_statically(
+        folder, _conda_gcc(folder, request)
+    ),
+    "conda-clang-portable": lambda folder, request: portable.link_statically(
+        folder, _conda_clang(folder, request)
+    ),
     "python": _python,
     "toolkit-part": _toolkit_part,
     "venv": python.finish_environment,

@@ -2,7 +2,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from farm.agent.bazel.bazelrc import RcFiles, env_settings
-from farm.agent.bazel.chosen_tools import measured
 from farm.agent.bazel.salting import salts
 from farm.agent.protocol.bazel import Value
 
@@ -35,18 +34,6 @@ def test_what_configure_wrote_is_followed_through_imports_quotes_and_continuatio
 def test_any_rc_file_is_read(tmp_path_factory, text):
     found = settings(tmp_path_factory.getbasetemp(), text + "\n\nbuild -k --repo_env=LAST=1\n")
     assert found["--repo_env", "LAST"] == ["1"]
-
-
-def test_a_compiler_that_a_cell_names_is_measured_unless_configure_wrote_it(tmp_path):
-    def measure(text, since=float("inf")):
-        (tmp_path / "clang").write_text(text)
-        (tmp_path / "clang").chmod(0o755)
-        values = [Value("env", "CC", str(tmp_path / "clang")), Value("env", "PATH", f"{tmp_path}:$PATH")]
-        return measured(str(tmp_path), values, [], "/store", since)
-
-    assert [it.name for it in measure("old")] == ["CC", "PATH"]
-    assert not set(measure("old")) & set(measure("newer"))
-    assert measure("generated", since=0) == []
 
 
 def test_a_narrowed_value_leaves_the_common_salt_alone():

@@ -1,4 +1,7 @@
 import os
+import random
+import shutil
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -9,9 +12,10 @@ from farm.errors import BadInput
 from farm.matrix.cell import Build, Cell, GitSource, Patch, Replacement
 from farm.nodes.node import Node
 from farm.run.results import make_out_folder
+from farm.sources.listing import list_source
 from farm.sources.snapshot import snapshot_cells
 from farm.sources.store import SourceStore
-from tests.parts.git import git
+from tests.parts.git import git, make_repository
 
 
 class Sync:
@@ -148,3 +152,120 @@ def test_an_edit_that_does_not_fit_names_its_line(sync, edit, cause):
     assert sync(Replacement(path="./a", old="one", new="two", place="")) == {"a": "two"}
     with pytest.raises(BadInput, match=f"m:3: .*{cause}"):
         sync(edit)
+
+
+def test_a_link_in_a_linked_in_folder_means_what_it_does_here(sync, tmp_path):
+    sync.write(common__config="wrong", common__absent="wrong")
+    for name in ("shared", "common"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "common/config").write_text("right")
+    (tmp_path / "shared/config").symlink_to("../common/config")
+    (tmp_path / "shared/absent").symlink_to("../common/absent")
+    (sync.source / "shared").symlink_to("../shared")
+    assert sync() == {"common/config": "wrong", "common/absent": "wrong", "shared/config": "right"}
+
+
+def test_an_absolute_link_brings_its_target_unless_that_is_the_systems(sync, tmp_path):
+    (tmp_path / "outside").write_text("first")
+    (sync.source / "mine").symlink_to(tmp_path / "outside")
+    (sync.source / "headers").symlink_to("/usr/include")
+    sync()
+    (tmp_path / "outside").write_text("edited meanwhile")
+    assert (sync.workspace / "mine").read_text() == "first"
+    assert os.readlink(sync.workspace / "headers") == "/usr/include"
+
+
+def test_a_link_brings_an_ignored_target_and_may_replace_a_tracked_folder(sync):
+    sync.write(lib__a="old", made__a="new", **{".gitignore": "made"})
+    make_repository(sync.source)
+    shutil.rmtree(sync.source / "lib")
+    (sync.source / "lib").symlink_to("made")
+    assert sync() == {".gitignore": "made", "lib/a": "new"}
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_every_path_reads_on_a_node_as_it_does_here(tmp_path, seed):
+    chance, store = random.Random(seed), SourceStore(tmp_path / "home")
+    folders = [tmp_path / "all" / it for it in ("source", "source/a", "source/a/b", "a", "a/b", "b")]
+    for number, folder in enumerate(folders):
+        folder.mkdir(parents=True)
+        (folder / "f").write_text(str(number))
+    for link in chance.sample([folder / name for folder in folders for name in "xy"], 7):
+        words = [".."] * chance.randrange(len(link.relative_to(tmp_path / "all").parts))
+        words += chance.choices(["a", "b", "x", "y", "source", "f"], k=chance.randint(1, 2))
+        link.symlink_to(link.parent.joinpath(*words) if chance.random() < 0.2 else "/".join(words))
+
+    tree = store.add_tree(store.add_files(folders[0], list_source(folders[0], ())))
+    there = tmp_path / "node/deep/source"
+    sources.check_out(str(store.folder), tree, str(there))
+
+    def read(top):
+        paths = (Path(*it, last) for n in range(4) for it in product("abxy", repeat=n) for last in "fxy")
+        return {path: (top / path).read_text() for path in paths if os.path.isfile(top / path)}
+
+    here = read(folders[0])
+    (tmp_path / "all").rename(tmp_path / "out of the node's reach")
+    assert read(there) == here
+
+
+@pytest.mark.parametrize("trouble", ["another owner", "a lost work tree", "a broken index"])
+def test_a_checkout_that_git_refuses_is_not_sent(sync, monkeypatch, trouble):
+    sync.write(inner__a="a", **{".gitignore": ".env", "inner/.env": "secret"})
+    make_repository(sync.source)
+    if trouble == "another owner":
+        monkeypatch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
+        monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+        monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    elif trouble == "a lost work tree":
+        shutil.rmtree(sync.source / ".git")
+        sync.write(**{".git": "gitdir: /on/another/machine\n"})
+    else:
+        sync.write(**{".git/index": "damaged"})
+    for source in (sync.source, sync.source / "inner"):
+        with pytest.raises(BadInput, match="git refuses this checkout"):
+            sync(source=source)
+
+
+def test_a_ref_has_nothing_of_an_earlier_one_at_any_depth(sync, tmp_path, monkeypatch):
+    monkeypatch.setenv("GIT_ALLOW_PROTOCOL", "file")
+    inner, outer, other = (tmp_path / name for name in ("inner", "outer", "other"))
+    for folder in (inner, outer, other):
+        folder.mkdir()
+        (folder / "name").write_text(folder.name)
+        make_repository(folder)
+    git(outer, "submodule", "add", str(inner), "inner")
+    git(outer, "commit", "-qm", "with inner")
+    sync.write(text="a\n", **{".gitattributes": "text ident eol=crlf"})
+    make_repository(sync.source)
+
+    def commit():
+        sync.git("commit", "-qam", "next")
+        found = sync(source=GitSource(url=str(sync.source)))
+        return {name: text for name, text in found.items() if ".git" not in name}
+
+    sync.git("submodule", "add", str(outer), "sub")
+    assert commit() == {"text": "a\n", "sub/name": "outer", "sub/inner/name": "inner"}
+    assert (sync.workspace / "text").read_bytes() == b"a\r\n"
+
+    git(sync.source / "sub", "rm", "-q", "inner")
+    git(sync.source / "sub", "commit", "-qm", "without inner")
+    git(sync.source / "sub", "push", "-q", "origin", "HEAD:refs/heads/later")
+    sync.git("rm", "-q", ".gitattributes")
+    assert commit() == {"text": "a\n", "sub/name": "outer"}
+    assert (sync.workspace / "text").read_bytes() == b"a\n"
+
+    sync.git("rm", "-q", "sub")
+    shutil.rmtree(sync.source / ".git/modules")
+    sync.git("submodule", "add", str(other), "sub")
+    assert commit() == {"text": "a\n", "sub/name": "other"}
+
+
+def test_a_lock_file_outlives_a_checkout_only_if_bazel_made_it_for_the_same_modules(sync):
+    sync.write(**{"MODULE.bazel": "1", "MODULE.bazel.lock": "committed"})
+    sync()
+    (sync.source / "MODULE.bazel.lock").unlink()
+    assert sync() == {"MODULE.bazel": "1"}
+    (sync.workspace / "MODULE.bazel.lock").write_text("made")
+    assert sync() == {"MODULE.bazel": "1", "MODULE.bazel.lock": "made"}
+    sync.write(**{"MODULE.bazel": "2"})
+    assert sync() == {"MODULE.bazel": "2"}

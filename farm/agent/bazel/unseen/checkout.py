@@ -2,7 +2,7 @@
 
 import os
 import re
-from typing import Dict, Iterable, Iterator, List, Mapping, NamedTuple, Optional, Sequence, Set
+from typing import Dict, Iterable, Iterator, List, Mapping, NamedTuple, Optional, Sequence, Set, Tuple
 
 from farm.agent.bazel.unseen import mentions
 from farm.agent.bazel.unseen.contents import text_of
@@ -15,6 +15,7 @@ BUILD_FILE = re.compile(r"(BUILD|WORKSPACE|CROSSTOOL)(\..*)?|.*\.(bzl|bazel|BUIL
 SCRIPT = re.compile(r"Makefile|CMakeLists\.txt|.*\.(sh|bash|cmake|mk)")
 C_CODE = re.compile(r".*\.([chCHsS]|cc|[ch]pp|[ch]xx|hh|cuh?|inc|inl)")
 OUTSIDE_INCLUDE = re.compile(r"""(?:include\s*["<]|incbin\s*\\?")(/[^"\\>\n]+)""")
+PYTHON_IMPORT = re.compile(r"(?:from +\.*([\w.]*) +)?(?:import|-m) +([\w.]+)")
 MAKES_FILES = re.compile(r"ctx\.(file|template)\(")
 
 
@@ -29,6 +30,8 @@ class SourceMentions(NamedTuple):
     """The hashes, by name, of the source's files that an action can read or run without declaring them."""
     step_inputs: Mapping[str, str]
     """Likewise of those that the steps name."""
+    step_paths: Sequence[str]
+    """What the steps and their scripts name outside the source, but for logs that they append to."""
 
 
 class _Remembered(NamedTuple):
@@ -64,7 +67,7 @@ class _Source:
         self._names = {os.path.basename(name) for name in self._tree}
 
     def read(self, steps: str, includes: Iterable[str]) -> SourceMentions:
-        step_inputs = self._step_inputs(steps)
+        step_inputs, step_paths = self._follow_steps(steps)
         left = [name for name in self._tree if BUILD_FILE.fullmatch(os.path.basename(name))]
         seen = {*left, *step_inputs}  # A step's script counts by what it writes.
         outside = {Mention(path, Use.READ) for path in includes}
@@ -91,7 +94,7 @@ class _Source:
                         seen.add(file)
                         left.append(file)
         named = Mentions(sorted(outside, key=str), sorted(commands), native)
-        return SourceMentions(named, sorted(undeclared), tools, step_inputs)
+        return SourceMentions(named, sorted(undeclared), tools, step_inputs, step_paths)
 
     def outside_includes(self, memory: str) -> Set[str]:
         """The headers that C code includes by an absolute path. Only files that are new are read."""
@@ -104,16 +107,18 @@ class _Source:
         files.write_json(memory, found)
         return {path for paths in found.values() for path in paths}
 
-    def _step_inputs(self, steps: str) -> Dict[str, str]:
+    def _follow_steps(self, steps: str) -> Tuple[Dict[str, str], List[str]]:
         """Follows scripts to the files that they name, and Python's imports to the modules beside them."""
         inputs: Dict[str, str] = {}
+        outside: Set[str] = set()
         left = [(os.path.join(self._workspace, "steps"), steps)]
         while left:
             name, text = left.pop()
             paths = [it.path for it in mentions.in_text(mentions.essence(text)).paths]
-            modules = [it.replace(".", "/") for it in re.findall(r"(?:from|import|-m) +\.*([\w.]+)", text)]
-            paths += [f"{it}.py" for it in modules]
-            paths += [f"{a}/{b}.py".replace(".", "/", a.count(".")) for a, b in _FROM_IMPORT.findall(text)]
+            logs = {it.path for it in mentions.in_text(" ".join(re.findall(r">>\s*(\S+)", text))).paths}
+            outside.update(it for it in paths if it[0] in "/$~" and it not in logs)
+            for package, module in PYTHON_IMPORT.findall(text):
+                paths += [it.replace(".", "/") + ".py" for it in (package, module, f"{package}.{module}")]
             for file in (file for path in paths for file in self._files(path, name)):
                 last, text = os.path.basename(file), self._text(file)
                 if file in inputs or (BUILD_FILE.fullmatch(last) and not last.endswith(".tpl")):
@@ -121,7 +126,7 @@ class _Source:
                 is_script = text.startswith("#!") or last.endswith((".sh", ".py"))
                 inputs[file] = files.short_hash(mentions.essence(text)) if is_script else self._tree[file][1]
                 left += [(file, text)] if is_script else []
-        return inputs
+        return inputs, sorted(outside)
 
     def _files(self, path: str, named_in: str) -> Iterator[str]:
         for place in places(path, {os.path.dirname(named_in), self._workspace}):
@@ -132,9 +137,6 @@ class _Source:
     def _text(self, name: str) -> str:
         kind, digest = self._tree[name]
         return "" if kind == LINK else text_of(blob_path(self._root, digest))
-
-
-_FROM_IMPORT = re.compile(r"from +([\w.]+) +import +(\w+)")
 
 
 def _generates_tools(name: str, text: str) -> bool:

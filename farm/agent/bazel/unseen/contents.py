@@ -84,9 +84,7 @@ class Contents:
         return files.short_hash(found) if found else ""
 
     def _chosen(self, folder: str, use: Use) -> Iterable[str]:
-        if folder in map(
-            os.path.realpath, find.SYSTEM_PATH
-        ):  # Its programs count one by one, as they are named.
+        if folder in find.SYSTEM_PATH:  # Its programs count one by one, as they are named.
             return ()
         if SYSTEM_LIBRARIES.fullmatch(folder):
             return self._walk(folder, lambda path, _: LINKABLE.fullmatch(os.path.basename(path)), deep=False)
@@ -108,7 +106,7 @@ class Contents:
         return (path for path, mode in self._listing(folder, {folder}, deep) if choice(path, mode))
 
     def _listing(self, folder: str, above: Set[str], deep: bool) -> Iterator[Tuple[str, int]]:
-        """Each regular file and its mode, through links."""
+        """Each regular file and its mode, through links, but for what Python writes as it reads."""
         try:
             entries = list(os.scandir(folder))
         except OSError:
@@ -120,9 +118,7 @@ class Contents:
                 continue
             if stat.S_ISREG(mode):
                 yield entry.path, mode
-            elif (
-                deep and stat.S_ISDIR(mode) and entry.name != "__pycache__"
-            ):  # Python writes that as it reads.
+            elif deep and stat.S_ISDIR(mode) and entry.name != "__pycache__":
                 real = os.path.realpath(entry.path)
                 if real not in above and not self.is_known(real) and not VAST.fullmatch(real):
                     yield from self._listing(entry.path, above | {real}, deep)

@@ -52,7 +52,8 @@ BEFORE = [
 ]
 USES = [(use, re.compile(rf"""(?:{before})[\s"'\\,=<]*\Z""")) for use, before in BEFORE]
 COMMAND = re.compile(
-    r"""(?:^|["'`|;&]|\$\(|\\n|\b(?:exec|env|xargs|then|do|else) )[ \t]*(?:\w+=\S* +)*([\w.+-]+)(?= +[^\s=]|\))"""
+    r"""(?:^|["'`|;&]|\$\(|\\n|\b(?:exec|env|xargs|then|do|else) )[ \t]*"""
+    r"""(?:\w+=\S* +)*([\w.+-]+)(?= +[^\s=]|\))"""
     r"""|(?:executable *= *|which\(|\(\[)\s*["']([\w.+-]+)["']|\b(?:cmd|command) *= *["']([\w.+-]+)""",
     re.MULTILINE,
 )
@@ -68,7 +69,7 @@ TARGET = re.compile(r"""(?<![^\s"'=(])-?(?:(?:@+[\w.~+-]*)?//[\w./:+*-]+|:\w[\w.
 
 def in_text(text: str, plain: Use = Use.NAMED) -> Mentions:
     """`plain` is the use of a word with nothing telling before it."""
-    text = COMMENT.sub("", text).replace("/proc/self/cwd/", "")
+    text = COMMENT.sub("", text).replace("/proc/self/cwd/", "").replace("@-", " -")
     text = re.sub(r"""\$+[{(](\w+)[})]|\$+(\w+)(?:["'](?=/))?""", lambda it: f"${it[1] or it[2]}", text)
     commands = {"".join(groups) for groups in COMMAND.findall(text)}
     return Mentions(list(dict.fromkeys(_paths(text, plain))), sorted(commands), bool(NATIVE.search(text)))
@@ -77,9 +78,10 @@ def in_text(text: str, plain: Use = Use.NAMED) -> Mentions:
 def in_setting(name: str, value: str) -> Mentions:
     """The value as a whole may be a path with spaces, or a list of them."""
     found = in_text(f"{name}={value}", Use.SET)
-    whole = [(JOINED.fullmatch(it), it) for it in value.split(":") if re.search(r"[\s,()=]", it)]
-    paths = [Mention(it[2], _use(f"{name}={it[1] or ''}", Use.SET)) for it, _ in whole if it]
-    return found._replace(paths=[*found.paths, *paths], commands=[*value.split()[:1], *found.commands])
+    whole = (JOINED.fullmatch(it) for it in value.split(":") if re.search(r"[\s,()=]", it))
+    paths = [Mention(it[2], _use(f"{name}={it[1] or ''}", Use.SET)) for it in whole if it and it[2]]
+    is_program = name.isupper() or name in ("--run_under", "--compiler")  # `--define=color=red` names none.
+    return Mentions([*found.paths, *paths], value.split() if is_program else [], found.native)
 
 
 def declared_in(text: str) -> Set[str]:
@@ -100,7 +102,7 @@ def _paths(text: str, plain: Use) -> Iterator[Mention]:
         option, path = joined[1] or "", joined[2]
         if not path or path.startswith(("//", "-")):
             continue
-        start = max(0, word.start() - (400 if path[0] in "/$~" else 16))
+        start = max(0, word.start() - (400 if path[0] in "/$~" else 32))
         is_plain = not (option or re.search(r"[/.$]", path) or text[word.start() - 1 : word.start()] == " ")
         yield Mention(path, plain if is_plain else _use(text[start : word.start()] + option, plain))
 

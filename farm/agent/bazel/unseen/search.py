@@ -6,7 +6,7 @@ A value bears the name of the variable that led to it, so that `affects` narrows
 import contextlib
 import os
 import re
-from typing import Dict, Iterable, List, Mapping, Sequence, Set, Tuple
+from typing import Dict, Iterable, Iterator, List, Mapping, Sequence, Set, Tuple
 
 from farm.agent.bazel.bazelrc import ENV_FLAGS, Option
 from farm.agent.bazel.rc_overrides import FARMS_OWN
@@ -21,8 +21,8 @@ from farm.agent.toolchains import find, measure
 from farm.system import files
 
 EVERYDAY_PROGRAMS = (
-    "sh bash env awk sed grep find xargs tar gzip basename cat chmod cp cut date dirname echo expr head install "
-    "ln ls mkdir mktemp mv printf readlink realpath rm sleep sort tail tee test touch tr uniq wc "
+    "sh bash env awk sed grep find xargs tar gzip basename cat chmod cp cut date dirname echo expr head ln "
+    "install ls mkdir mktemp mv printf readlink realpath rm sleep sort tail tee test touch tr uniq wc "
     "cc c++ gcc g++ clang as ld ar nm objcopy strip python python3"
 )
 """These always count. Rules from anywhere use them, and naming one must not change the key."""
@@ -33,6 +33,7 @@ BAZELS_OWN_PATHS = re.compile(
     r"|sandbox_(base|\w+_path)|package_path|symlink_prefix|tmpdir|explain|credential\w*|status_command|tls_\w+)"
 )
 """Bazel itself reads or writes what these flags name."""
+DISTRIBUTIONS_OWN = ("/usr/bin", "/bin")
 FIRST_CALL = "steps-in-key.json"
 
 
@@ -41,20 +42,12 @@ def measured(
 ) -> List[Value]:
     """`values` are the variables of this call, and `options` its flags, from wherever they were set."""
     spec, steps = job.spec, job.spec.bazel.steps
-    settings = [(it.name, it.value) for it in values if it.origin in ("env", *ENV_FLAGS)]
-    for flag, value in options:
-        if (
-            value
-            and flag not in ENV_FLAGS
-            and not (FARMS_OWN.fullmatch(flag) or BAZELS_OWN_PATHS.fullmatch(flag))
-        ):
-            name, _, assigned = value.partition("=")
-            settings.append((name, assigned) if flag == "--define" else (flag, value))
+    settings = [*((it.name, it.value) for it in values if it.origin in ("env", *ENV_FLAGS)), *_flags(options)]
     source = checkout.source_mentions(root, spec.tree, spec.checkout, spec.workspace, steps)
     written = sources.written_since_checkout(spec.checkout) - set(rc_files) if steps else set()
-    search = _Search(root, job, {**job.node_env, **dict(settings)}, written)
+    search = _Search(root, job, {**job.node_env, **dict(settings)}, written, source.step_paths)
     search.take_node()
-    for name, value in _with_separate_values_joined(settings):
+    for name, value in settings:
         value = value.replace("%workspace%", spec.workspace)
         search.follow(mentions.in_setting(name, value), "" if name.startswith("-") else name)
     search.follow(source.outside, NODE)
@@ -73,24 +66,34 @@ def measured(
     return found
 
 
-def _with_separate_values_joined(settings: Sequence[Tuple[str, str]]) -> Iterable[Tuple[str, str]]:
-    """`--copt=-isystem --copt=/sdk` says what `-isystem /sdk` does."""
-    for (_, before), (name, value) in zip([("", ""), *settings], settings):
-        yield (
-            name,
-            f"{before} {value}" if name.startswith("-") and re.fullmatch(r"-[\w-]+", before) else value,
-        )
+def _flags(options: Sequence[Option]) -> Iterator[Tuple[str, str]]:
+    """Those whose values go on to actions. `--copt=-isystem --copt=/sdk` says what `-isystem /sdk` does."""
+    for before, (flag, value) in zip(["", *(it.value or "" for it in options)], options):
+        if not value or flag in ENV_FLAGS or FARMS_OWN.fullmatch(flag) or BAZELS_OWN_PATHS.fullmatch(flag):
+            continue
+        if flag == "--define":
+            yield value.partition("=")[::2]
+        else:
+            yield flag, f"{before} {value}" if re.fullmatch(r"-[\w-]+", before) else value
 
 
 class _Search:
     """Gathers the values of one call."""
 
-    def __init__(self, root: str, job: StartedJob, variables: Mapping[str, str], written: Set[str]) -> None:
+    def __init__(
+        self,
+        root: str,
+        job: StartedJob,
+        variables: Mapping[str, str],
+        written: Set[str],
+        step_paths: Iterable[str],
+    ) -> None:
         self._root, self._job, self._variables, self._written = root, job, variables, written
         self._path = job.spec.bazel.path.split(":")
         self._contents = Contents(root, job.spec.checkout, job.spec.bazel.store)
         self._began = os.stat(os.path.join(job.folder, SPEC)).st_ctime
-        self._steps_write = {self._expanded(it.path) for it in mentions.in_text(job.spec.bazel.steps).paths}
+        named = (os.path.realpath(it) for it in map(self._expanded, step_paths) if os.path.isfile(it))
+        self._written |= {it for it in named if self._is_new(it) and not self._contents.is_known(it)}
         self._taken: Set[Tuple[str, Use, str]] = set()
         self._asked: Set[str] = set()
         self._folders: Dict[Folder, Set[str]] = {}
@@ -98,7 +101,7 @@ class _Search:
         self._values: Set[Value] = set()
         self._outputs: Set[str] = set()
         self._words: Set[str] = set()
-        self.unkeyed = set(written)
+        self.unkeyed = set(self._written)
         """The files that steps wrote, and that nothing names."""
         self.has_narrowed = False
         """A step wrote a narrowed variable into a file, whose content therefore cannot be in every key."""
@@ -106,10 +109,15 @@ class _Search:
     def take_node(self) -> None:
         """What any action may use without naming it."""
         everyday = {name: find.which(name, self._path) for name in EVERYDAY_PROGRAMS.split()}
-        programs = {name: os.path.realpath(it) for name, it in everyday.items() if it}
-        own = {name: it for name, it in programs.items() if not self._contents.is_known(it)}
-        self._taken.update((it, Use.NAMED, NODE) for it in own.values() if not text_of(it))
-        digests = [(name, self._contents.of_file(it)) for name, it in own.items()]
+        digests = []
+        for name, program in everyday.items():
+            real = os.path.realpath(program or "/")
+            if os.path.dirname(real) in DISTRIBUTIONS_OWN:
+                self._taken.add((real, Use.NAMED, NODE))
+                digests.append((name, self._contents.of_file(real)))
+            elif program:
+                is_nodes = os.path.dirname(program) in find.SYSTEM_PATH
+                self._take(program, Use.NAMED, NODE if is_nodes else "PATH")
         self._values.add(Value(f"{CONTENT_OF}the everyday programs", NODE, files.short_hash(digests)))
         for program in (self._job.spec.bazel.env.get("CC"), *map(everyday.get, ("gcc", "clang", "python3"))):
             self._take_what_it_searches(program, NODE) if program else None
@@ -146,7 +154,7 @@ class _Search:
             for path in sorted(keyed):
                 *folders, last = os.path.relpath(path, self._job.spec.checkout).split("/")
                 is_found = contents.CODE.fullmatch(last) and not self._words.isdisjoint(folders)
-                if last in self._words or is_found:
+                if (last in self._words or is_found) and folders[:1] != [".."]:
                     self._take(path, Use.READ, "")
 
     def finish(self) -> List[Value]:
@@ -156,6 +164,7 @@ class _Search:
             is_output = use is Use.SET and any(is_under(it, path) for it in self._outputs)
             digest = self._contents.of_folder(Folder(path, Use.NAMED if is_output else use))
             values.update(Value(self._label(path), name, digest) for name in names if digest)
+            self.unkeyed -= {it for it in self.unkeyed if use is Use.READ and is_under(it, path)}
         with contextlib.suppress(OSError):  # The store may be full, or read-only.
             self._contents.digests.save()
         return sorted(values)
@@ -182,8 +191,7 @@ class _Search:
     def _take_file(self, path: str, real: str, use: Use, name: str) -> None:
         status = os.stat(real)
         is_code = contents.is_code(real, status.st_mode)
-        is_new = status.st_ctime >= self._began and not is_under(real, self._job.spec.checkout)
-        is_steps = real in self._written or (is_new and (is_code or path in self._steps_write))
+        is_steps = real in self._written or (is_code and self._is_new(real))
         if not (is_steps or contents.counts(real, status.st_mode, use)):
             return
         self.unkeyed.discard(real)
@@ -196,10 +204,14 @@ class _Search:
                 self._values.add(value)
             else:
                 self._data[value] = real
-        if text and os.path.dirname(real) not in find.SYSTEM_PATH:
+        if text and os.path.dirname(real) not in DISTRIBUTIONS_OWN:
             self.follow(mentions.in_text(text), name, os.path.dirname(real))
         elif os.access(real, os.X_OK):
             self._take_what_it_searches(path, name)
+
+    def _is_new(self, path: str) -> bool:
+        """The date says only that a step may have written it. It is keyed by its content all the same."""
+        return not is_under(path, self._job.spec.checkout) and os.stat(path).st_ctime >= self._began
 
     def _of_binary(self, path: str, real: str) -> str:
         """With the programs and libraries that hold the rest of its code, if it is not the distribution's."""
@@ -207,7 +219,7 @@ class _Search:
             with contextlib.suppress(Refusal, OSError):
                 if COMPILER_DRIVER.fullmatch(os.path.basename(path)):
                     return measure.compiler(path, self._path, self._contents.digests)
-                if os.path.dirname(real) not in ("/usr/bin", "/bin"):
+                if os.path.dirname(real) not in DISTRIBUTIONS_OWN:
                     return self._contents.digests.with_libraries(real, "")
         return self._contents.of_file(real)
 
@@ -236,11 +248,8 @@ class _Search:
 
     def _anywhere(self, text: str) -> str:
         """Without the folders that differ between nodes, and between jobs."""
-        for folder, name in (
-            (self._job.folder, "JOB"),
-            (self._job.spec.checkout, "SOURCE"),
-            (self._root, "ROOT"),
-        ):
+        places = {"JOB": self._job.folder, "SOURCE": self._job.spec.checkout, "ROOT": self._root}
+        for name, folder in places.items():
             text = text.replace(folder, f"<{name}>")
         return text
 

@@ -4,8 +4,6 @@ Each kind of change has a digit that reaches the artifact in its own way. A chan
 date. It all happens on a throw-away copy of this machine, since some kinds are in /usr.
 """
 
-import contextlib
-import os
 import random
 import re
 import shutil
@@ -29,7 +27,8 @@ def _run(ctx):
     )
     return [DefaultInfo(files = depset([output]))]
 
-run = rule(_run, fragments = ["cpp"], attrs = {"cmd": attr.string(), "srcs": attr.label_list(allow_files = True)})
+ATTRS = {"cmd": attr.string(), "srcs": attr.label_list(allow_files = True)}
+run = rule(_run, fragments = ["cpp"], attrs = ATTRS)
 """
 REPOSITORY = """\
 def _tools(ctx):
@@ -45,8 +44,10 @@ load("@tools//:made.bzl", "MADE")
 run(name = "c", srcs = ["p.c"], cmd = "$WRAPPER $COPTS -IHERE/by_build -c p.c -o $OUT.o; " +
     "gcc $OUT.o -LHERE/lib -lnamed -lfarmsystem -o $OUT.bin; $OUT.bin; rm $OUT.o $OUT.bin")
 run(name = "tools", cmd = "HERE/tools/named; on-path --now; farm-system-tool --now; ./undeclared.sh")
-run(name = "files", srcs = ["linked/config"], cmd = "cat stepped linked/config; ../../external/tools/generated")
-run(name = "python", cmd = "python3 -Bc 'import on_python_path, farm_system_package'; echo variable $VARIABLE")
+run(name = "files", srcs = ["linked/config"],
+    cmd = "cat stepped linked/config; ../../external/tools/generated")
+run(name = "python",
+    cmd = "python3 -Bc 'import on_python_path, farm_system_package'; echo variable $VARIABLE")
 """
 HEADERS = ("by_variable", "by_rc", "by_build", "by_path", "system_header")
 MACROS = (*HEADERS, "wrapper", "imported", "library()", "system_library()")
@@ -88,7 +89,10 @@ FILES = {
     "system_header": ("/usr/local/include/farm_system.h", "#define system_header #\n"),
     "system_library": ("/usr/local/lib/libfarmsystem.a", "int system_library(void) { return #; }"),
     "system_tool": ("/usr/local/bin/farm-system-tool", "#!/bin/sh\necho system_tool #\n"),
-    "system_package": ("/usr/lib/python3/dist-packages/farm_system_package.py", "print('system_package #')\n"),
+    "system_package": (
+        "/usr/lib/python3/dist-packages/farm_system_package.py",
+        "print('system_package #')\n",
+    ),
 }
 """By kind, a file and its text, in which a `#` that stands alone is the digit."""
 KINDS = (*FILES, "stepped", "variable")
@@ -167,7 +171,8 @@ class Rounds:
                 "VARIABLE": str(self._digits["variable"]),
             },
             "configure": "./configure",
-            "steps": f"echo stepped {self._digits['stepped']} > stepped\nbazel build {' '.join(self._targets)}",
+            "steps": f"echo stepped {self._digits['stepped']} > stepped\n"
+            f"bazel build {' '.join(self._targets)}",
             "package": PACKAGE,
             "artifacts": ["all"],
         }

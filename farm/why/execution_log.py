@@ -12,6 +12,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from farm.agent.protocol.bazel import CONDENSED_LOG
+
 if TYPE_CHECKING:
     from farm.cache.wire import execution_log_pb2 as wire
 
@@ -88,8 +90,11 @@ def read_actions(log: Path, *, commands: bool = False) -> Iterator[Action]:
             entries = _entries(stream)
             # The log of a build with nothing to do ends here, before the slow import of the message classes.
             if first := next((entry for entry in entries if not entry.startswith(_INVOCATION)), None):
-                read = _compact if COMPACT in log.name else _binary
-                yield from read(itertools.chain([first], entries), commands)
+                entries = itertools.chain([first], entries)
+                if COMPACT in log.name or CONDENSED_LOG in log.name:
+                    yield from _compact(entries, commands, has_keys=COMPACT in log.name)
+                else:
+                    yield from _binary(entries, commands)
     except (OSError, EOFError, zlib.error, zstandard.ZstdError, DecodeError):
         return
 
@@ -127,7 +132,7 @@ def _read_at_least(stream: io.BufferedIOBase, size: int) -> bytes:
     return b"".join(pieces)
 
 
-def _compact(entries: Iterable[bytes], commands: bool) -> Iterator[Action]:
+def _compact(entries: Iterable[bytes], commands: bool, *, has_keys: bool) -> Iterator[Action]:
     from farm.cache.wire.execution_log_pb2 import ExecLogEntry
 
     files: dict[int, File] = {}
@@ -152,7 +157,8 @@ def _compact(entries: Iterable[bytes], commands: bool) -> Iterator[Action]:
                 outputs = [files.get(output.id) or File(output.missing_path, "") for output in spawn.outputs]
                 inputs = sets.get(spawn.input_set_id, Inputs()) if commands else None
                 identity = spawn.digest.hash or _hash(outputs)  # An action that is not cacheable has no key.
-                yield _action(spawn, outputs, _seconds(spawn.metrics.execution_wall_time), inputs, identity)
+                seconds = _seconds(spawn.metrics.execution_wall_time)
+                yield _action(spawn, outputs, seconds, inputs, identity, has_keys)
 
 
 def _binary(entries: Iterable[bytes], commands: bool) -> Iterator[Action]:
@@ -170,7 +176,7 @@ def _binary(entries: Iterable[bytes], commands: bool) -> Iterator[Action]:
         seconds = _seconds(spawn.metrics.execution_wall_time) or _seconds(spawn.walltime)
         inputs = Inputs(tuple(map(files.__getitem__, spawn.inputs))) if commands else None
         if outputs:
-            yield _action(spawn, outputs, seconds, inputs, _stand_in_key(spawn))
+            yield _action(spawn, outputs, seconds, inputs, _stand_in_key(spawn), has_keys=False)
 
 
 def _stand_in_key(spawn: "wire.SpawnExec") -> str:
@@ -185,6 +191,7 @@ def _action(
     seconds: float,
     inputs: Inputs | None,
     identity: str,
+    has_keys: bool,
 ) -> Action:
     command = _NO_COMMAND
     if inputs is not None:
@@ -197,7 +204,7 @@ def _action(
         mnemonic=spawn.mnemonic,
         outputs=tuple(outputs),
         identity=identity,
-        keyed=identity == spawn.digest.hash,
+        keyed=has_keys and identity == spawn.digest.hash,
         cached=spawn.cache_hit,
         failed=bool(spawn.status),
         seconds=seconds,

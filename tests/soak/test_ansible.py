@@ -12,13 +12,17 @@ from tests.parts.overlay import overlaid_machine
 from tests.parts.playbook import is_enabled, playbook_command, run
 from tests.parts.web import serve
 
+KEYRING = "/usr/share/keyrings/cuda-archive-keyring.gpg"
+
 
 @pytest.fixture
 def nvidia_mirror(tmp_path):
     """An apt repository with NVIDIA's package names, but no driver in them."""
     folder = tmp_path / "nvidia"
     with serve(folder) as site:
-        sources = {"etc/apt/sources.list.d/cuda.list": f"deb [trusted=yes] {site.url} /\n"}
+        sources = {
+            "etc/apt/sources.list.d/cuda.list": f"deb [trusted=yes signed-by={KEYRING}] {site.url} /\n"
+        }
         unit = "[Service]\nExecStart=/bin/true\n[Install]\nWantedBy=multi-user.target\n"
         index = [
             make_deb(folder, "cuda-keyring", sources),
@@ -53,6 +57,7 @@ def test_every_role_runs_once_and_a_rebuilt_wheel_replaces_the_old(nvidia_mirror
         cache_token_file=str(tmp_path / "token"),
     )
     with overlaid_machine(tmp_path / "machine") as there:
+        run(*there, "sh", "-c", f"echo 'deb {nvidia_mirror} /' > /etc/apt/sources.list.d/by-hand.list")
         assert "Reboot this node" in run(*there, *playbook)
         assert "changed=0 " in run(*there, *playbook)
         assert is_enabled(there, "nvidia-persistenced")

@@ -5,7 +5,14 @@ from typing import List, Sequence
 
 from farm.agent.bazel.versions import SCRUBBING_SINCE, spell
 from farm.agent.compiles.link import FOLDER
-from farm.agent.protocol.bazel import CACHE_SINCE, LARGEST_GROUP, BazelSpec, Version, parse_version
+from farm.agent.protocol.bazel import (
+    CACHE_SINCE,
+    COMPACT_LOG_SINCE,
+    LARGEST_GROUP,
+    BazelSpec,
+    Version,
+    parse_version,
+)
 from farm.agent.protocol.jobs import LOOK_AHEAD, JobSpec
 
 IDLE_SERVER_SECONDS = 900
@@ -88,7 +95,10 @@ def final_flags(job: JobSpec, folder: str, call: str, salt: str, overbooks: bool
     flags += ["--disk_cache="]  # It would ignore the salt of an older Bazel, and bypass the leases.
     if version < CACHE_SINCE:
         return flags
-    flags += log_flags(version, f"{folder}/actions-{call}")
+    if version >= COMPACT_LOG_SINCE:
+        flags += log_flags(version, f"{folder}/actions-{call}")
+    elif not job.interactive:  # The job's runner condenses it.
+        flags += log_flags(version, f"{folder}/spawns-{call}")
     salted = remote.own and version < SCRUBBING_SINCE
     instance = f"{remote.instance or 'farm'}/{salt}" if salted else remote.instance
     flags += [f"--remote_cache={remote.url}", f"--remote_instance_name={instance}"]
@@ -101,7 +111,7 @@ def final_flags(job: JobSpec, folder: str, call: str, salt: str, overbooks: bool
 
 def log_flags(version: Version, path_stem: str) -> List[str]:
     """This Bazel's cheapest execution log. Sorting would delay a build, and lose a killed one's."""
-    if version >= (7, 4):
+    if version >= COMPACT_LOG_SINCE:
         return [f"--execution_log_compact_file={path_stem}.compact.zst"]
     if version >= (7,):
         return [f"--execution_log_binary_file={path_stem}.binary", "--noexecution_log_sort"]

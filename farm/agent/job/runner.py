@@ -8,7 +8,7 @@ import subprocess
 import time
 from typing import Dict, List, Optional
 
-from farm.agent.bazel import servers
+from farm.agent.bazel import servers, spawn_log
 from farm.agent.bazel.build_events import BazelCall
 from farm.agent.host import cleanup, node_lock
 from farm.agent.job import artifacts, sources, test_results
@@ -61,7 +61,8 @@ class Runner:
     def run(self) -> JobResult:
         self._monitor.start()
         try:
-            result = self._run_steps()
+            with spawn_log.condensing(self._folder):
+                result = self._run_steps()
         finally:
             self._monitor.stop()
             self._monitor.watch.kill_orphans()

@@ -11,6 +11,9 @@ CACHE_SINCE = (2,)
 """Before this Bazel cannot send the header that carries the cache's token."""
 LEASES_SINCE = (3,)
 REWRITES_SINCE = (4,)
+COMPACT_LOG_SINCE = (7, 4)
+CONDENSED_LOG = ".condensed-1.gz"
+"""Ends the name of an older Bazel's execution log, once a node has put it into the compact format."""
 LARGEST_GROUP = 16
 """The most nodes that work on one cell. Each of their actions ties up a thread in every other's Bazel."""
 

@@ -43,3 +43,31 @@ def test_a_machine_is_set_up_and_the_second_run_changes_nothing(tmp_path):
         assert run(*there, "sh", "-c", '. /etc/farm/cache.env; printf %s "$AWS_SECRET_ACCESS_KEY"') == SECRET
 
     assert [os.path.exists(path) for path in DEPLOYED] == before
+
+
+def test_an_older_entry_for_nvidias_repository_no_longer_stops_apt(tmp_path):
+    url = "https://nvidia.invalid/repos/ubuntu2004/x86_64"
+    lists = {
+        "by-hand.list": f"# From older instructions.\ndeb {url} /\ndeb https://other.invalid/ stable main\n",
+        "own-key.list": f"deb [signed-by=/etc/apt/old.gpg] {url}/ /\n",
+        "cuda.list": f"deb [signed-by=/usr/share/keyrings/cuda-archive-keyring.gpg] {url}/ /\n",
+    }
+    role = "name=nvidia_driver tasks_from=older_sources"
+    mend = [
+        *with_ansible(tmp_path),
+        "ANSIBLE_HOME=/run/ansible",
+        "ANSIBLE_REMOTE_TMP=/run/ansible",
+        "ansible",
+    ]
+    mend += ["localhost", "--playbook-dir=.", "-m", "include_role", "-a", role]
+    mend += ["-e", f"nvidia_driver_repository={url}"]
+    with overlaid_machine(tmp_path / "machine") as there:
+        for name, text in lists.items():
+            run(*there, "sh", "-c", f'printf %s "$0" > /etc/apt/sources.list.d/{name}', text)
+        assert "Signed-By" in run(*there, "sh", "-c", "! apt-get update --print-uris 2>&1")
+
+        assert "by-hand.list" in run(*there, *mend)
+
+        fetched = run(*there, "apt-get", "update", "--print-uris")
+        assert url in fetched
+        assert "other.invalid" in fetched

@@ -1,6 +1,5 @@
 """Costs and obstacles, from the execution logs of a real Bazel that has a disk cache."""
 
-import gzip
 import json
 import subprocess
 from contextlib import closing
@@ -9,6 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from farm.agent.bazel.flags import log_flags
+from farm.agent.bazel.spawn_log import condensing
 from farm.cli.why import command
 from farm.history.journal import Journal
 from farm.why.compare import load_build, obstacles
@@ -58,11 +58,11 @@ class Project:
         offline = ["--noenable_bzlmod"] if self.version >= (6,) else []
         if not warm:
             self.call("clean", *offline)
-        logging = log_flags(self.version, str(folder / "actions-1"))
-        self.call("build", "//:parts", f"--disk_cache={self.root}/cache", *offline, *logging, *flags)
-        for log in folder.glob("*.binary"):
-            log.with_name(log.name + ".gz").write_bytes(gzip.compress(log.read_bytes()))
-            log.unlink()
+        logging = log_flags(
+            self.version, str(folder / ("actions-1" if self.version >= (7, 4) else "spawns-1"))
+        )
+        with condensing(str(folder)):
+            self.call("build", "//:parts", f"--disk_cache={self.root}/cache", *offline, *logging, *flags)
         return history.cell(name, values={})
 
 

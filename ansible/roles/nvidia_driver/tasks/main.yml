@@ -2,6 +2,9 @@
 - name: Install the driver with apt
   when: ansible_facts.os_family == "Debian"
   block:
+    - name: Set aside older entries for NVIDIA's apt repository
+      ansible.builtin.import_tasks: older_sources.yml
+
     - name: Add NVIDIA's apt repository and its key
       ansible.builtin.apt:
         deb: "{{ nvidia_driver_repository }}/cuda-keyring_1.1-1_all.deb"

@@ -59,6 +59,7 @@ COMMAND = re.compile(
 )
 NATIVE = re.compile(r"-m(arch|tune|cpu)[= ]native|-xHost|target-cpu=native|-arch[= ]native")
 COMMENT = re.compile(r"^[ \t]*#(?!!|\s*include).*", re.MULTILINE)
+OWN_FOLDER = re.compile(r"""\$\(dirname (?:[^()]|\([^()]*\))*\)|`dirname [^`]*`|\$\{\w+%/\*\}""")
 DECLARATION = re.compile(
     r"""\b(?:name|srcs?|(?:textual_)?hdrs|data|tools|deps|outs?|main)\s*=\s*(?:\[[^]]*\]|"[^"]*"|'[^']*')"""
     r"|(?:\$\((?:location|execpath|rootpath)s? |\b(?:load|Label|exports_files|declare_\w+)\()[^)]*"
@@ -70,6 +71,7 @@ TARGET = re.compile(r"""(?<![^\s"'=(])-?(?:(?:@+[\w.~+-]*)?//[\w./:+*-]+|:\w[\w.
 def in_text(text: str, plain: Use = Use.NAMED) -> Mentions:
     """`plain` is the use of a word with nothing telling before it."""
     text = COMMENT.sub("", text).replace("/proc/self/cwd/", "").replace("@-", " -")
+    text = OWN_FOLDER.sub("$0", text)
     text = re.sub(r"""\$+[{(](\w+)[})]|\$+(\w+)(?:["'](?=/))?""", lambda it: f"${it[1] or it[2]}", text)
     commands = {"".join(groups) for groups in COMMAND.findall(text)}
     return Mentions(list(dict.fromkeys(_paths(text, plain))), sorted(commands), bool(NATIVE.search(text)))

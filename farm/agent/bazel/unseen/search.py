@@ -141,6 +141,8 @@ class _Search:
             for place in checkout.places(path, filter(None, [folder, self._job.spec.workspace])):
                 if os.path.isfile(place) and (use is Use.READ or os.access(place, os.X_OK)):
                     self._take(place, Use.READ, owner)
+                elif re.match(r"\$\w+/\.*/?\w", path) and not is_under(place, self._job.spec.checkout):
+                    self._take(place, use, owner)  # It lies beside the script that names it.
 
     def take_written(self, undeclared: Iterable[str]) -> None:
         """Those of the steps' files that an action can find: by their name, or in a folder that is named."""

@@ -86,6 +86,7 @@ class PreparedJob:
             sharers=self.sharers,
             secrets=self.secrets(),
             shares_compiles=self.shares_compiles,
+            helper=self.role is Role.HELPER,
         )
 
     def secrets(self) -> list[str]:

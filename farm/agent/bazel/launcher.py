@@ -15,7 +15,7 @@ from farm.agent.bazel import bases, bazelrc, flags
 from farm.agent.bazel.build_events import Launch
 from farm.agent.bazel.rc_overrides import has_login, override
 from farm.agent.bazel.salting import SILO_PROPERTY, Salting, by_name
-from farm.agent.bazel.unseen import search
+from farm.agent.bazel.unseen import mentions, search
 from farm.agent.job.folder import StartedJob, read_job
 from farm.agent.protocol import operation
 from farm.agent.protocol.bazel import Remote, Value, parse_version
@@ -151,7 +151,11 @@ def _values(job: StartedJob, env: Mapping[str, str], options: List[bazelrc.Optio
     bazel = job.spec.bazel
     # The toolchain's own variables are left out: its fingerprint stands for them, wherever it is installed.
     unkeyed = {**job.node_env, **bazel.env, "PATH": bazel.path}
-    values = [*bazel.values, *(Value("env", name, it) for name, it in env.items() if unkeyed.get(name) != it)]
+    # An axis that a script gets is in the key, unless it only lists targets.
+    values = [
+        it for it in bazel.values if not (it.name.startswith("FARM_") and mentions.are_targets(it.value))
+    ]
+    values += [Value("env", name, it) for name, it in env.items() if unkeyed.get(name) != it]
     for (flag, name), given in bazelrc.env_settings(options, env).items():
         values += [Value(flag, name, value) for value in (*given, "\n".join(given))]  # And their order.
     # farm's value takes the place of the project's, which must still be able to retire old results.

@@ -123,7 +123,7 @@ class Runner:
             _record_process(self._folder, "step", process.pid)
             outcome = None
             while not outcome and self._pump(process):
-                if os.path.exists(os.path.join(self._folder, "cancel")):
+                if self._job.must_stop():
                     outcome = JobOutcome.CANCELLED
                 elif time.monotonic() > deadline:
                     outcome = JobOutcome.TIMEOUT

@@ -91,6 +91,10 @@ def declared_in(text: str) -> Set[str]:
     return {os.path.basename(it[0]) for it in WORD.finditer(" ".join(DECLARATION.findall(text)))}
 
 
+def are_targets(text: str) -> bool:
+    return bool(text.split()) and all(map(TARGET.fullmatch, text.split()))
+
+
 def essence(script: str) -> str:
     """A script without its comments, its layout and its Bazel targets, none of which shapes an action."""
     lines = TARGET.sub("", COMMENT.sub("", script).replace("\\\n", " ")).splitlines()

@@ -133,6 +133,23 @@ class Rounds:
         for kind in FILES:
             self._write(kind)
 
+    def play(self, seed, count):
+        """Each round makes one change, since a second that is seen would hide a first that is not."""
+        chance, kinds = random.Random(seed), []
+        while len(kinds) < count:
+            kinds += chance.sample([*KINDS, *HARMLESS], len(KINDS) + len(HARMLESS))
+        for kind in kinds[:count]:
+            warm = self.check(kind, chance)
+            assert warm == self.cold(), kind
+
+    def check(self, kind, chance):
+        """Makes one change, and returns the artifact's text once that has been seen to follow it."""
+        self.change(kind, chance)
+        warm, executed = self.warm()
+        assert sorted(warm.splitlines()) == sorted(f"{it} {n}" for it, n in self._digits.items()), kind
+        assert not (executed and kind in HARMLESS), kind
+        return warm
+
     def change(self, kind, chance):
         if kind == "targets":
             self._targets = [*chance.sample(TARGETS, len(TARGETS)), chance.choice(TARGETS)]
@@ -156,9 +173,6 @@ class Rounds:
         script = ["bazel() { $BAZEL $@; }; bazel clean", matrix["configure"], matrix["steps"], PACKAGE]
         words = [f"{name}={value}" for name, value in {**env, "BAZEL": " ".join(self._bazel)}.items()]
         return self._run("env", f"--chdir={copy}", *words, "sh", "-ec", "\n".join([*script, "cat all"]))
-
-    def expected(self):
-        return sorted(f"{kind} {digit}" for kind, digit in self._digits.items())
 
     def _matrix(self):
         return {
@@ -192,18 +206,10 @@ class Rounds:
         return done.stdout
 
 
-def play(folder, seed, count):
-    """Each round makes one change, since a second that is seen would hide a first that is not."""
-    chance, kinds = random.Random(seed), []
-    while len(kinds) < count:
-        kinds += chance.sample([*KINDS, *HARMLESS], len(KINDS) + len(HARMLESS))
+@contextlib.contextmanager
+def warm_node(folder):
     with overlaid_machine(folder / "machine") as there, _Copy(folder / "project") as project:
         project.there = there
         rounds = Rounds(project)
         rounds.warm()
-        for number, kind in enumerate(kinds[:count]):
-            rounds.change(kind, chance)
-            (warm, executed), place = rounds.warm(), f"seed {seed}, round {number}: {kind}"
-            assert warm == rounds.cold(), place
-            assert sorted(warm.splitlines()) == rounds.expected(), place
-            assert not (executed and kind in HARMLESS), place
+        yield rounds

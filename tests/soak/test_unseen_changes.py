@@ -1,8 +1,9 @@
 import pytest
 
-from tests.parts.unseen_changes import play
+from tests.parts.unseen_changes import warm_node
 
 
 @pytest.mark.parametrize("seed", range(1, 9))
 def test_a_warm_build_gives_what_a_cold_one_does_whatever_changed(tmp_path, seed):
-    play(tmp_path, seed, count=25)
+    with warm_node(tmp_path) as rounds:
+        rounds.play(seed, count=25)

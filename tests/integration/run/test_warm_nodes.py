@@ -125,6 +125,19 @@ def test_a_call_with_other_values_leaves_what_its_job_built(project):
     assert project.artifacts() == {"a": "same a a a a"}
 
 
+def test_a_tool_that_changes_between_two_builds_of_a_job_is_seen_and_loses_no_output(project):
+    project.local_fleet(1)
+    matrix = with_repositories(project, "7.7.1") | {"matrix": {"caps": ["a"]}}
+    matrix["steps"] = f"""
+        printf b > {project.folder}/unseen; bazel build //:unseen
+        test "$(bazel info execution_root)/bazel-out" -ef bazel-out
+    """
+
+    project.build(matrix)
+
+    assert project.artifacts() == {"a": "same a a a b"}
+
+
 def test_a_node_removes_what_it_used_longest_ago_to_stay_under_its_limit(project):
     matrix = with_repositories(project, "7.7.1") | {"matrix": {"caps": ["a"]}}
     node = {"local": True, "root": str(project.root("node1"))}

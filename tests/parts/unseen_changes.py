@@ -4,6 +4,7 @@ Each kind of change has a digit that reaches the artifact in its own way. A chan
 date. It all happens on a throw-away copy of this machine, since some kinds are in /usr.
 """
 
+import contextlib
 import random
 import re
 import shutil

@@ -38,8 +38,8 @@ class Digests:
         self._changed = False
         self._libraries: Dict[Tuple[str, str, str], List[str]] = {}
 
-    def of(self, path: str) -> str:
-        status = os.stat(path)
+    def of(self, path: str, status: Optional[os.stat_result] = None) -> str:
+        status = status or os.stat(path)
         identity = f"{status.st_dev}:{status.st_ino}"
         state = f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
         if self._known.get(identity, [""])[0] == state:

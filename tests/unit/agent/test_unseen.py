@@ -118,6 +118,8 @@ def test_what_a_variable_names_is_in_the_key(cell, env, name, text):
         ('cc_library(copts = ["-IHERE/sdk"])', "sdk/vector", "#"),
         ('cc_library(linkopts = ["HERE/liba.a"])', "liba.a", "#"),
         ('genrule(cmd = "HERE/tool > $@")', "tool", SCRIPT),
+        ('cxx_builtin_include_directories = ["HERE/include"]', "include/vector", "#"),
+        ('version = ctx.read("HERE/version")', "version", "#"),
         ('genrule(cmd = "cat HERE/table > $@")', "table", "#"),
         ('genrule(cmd = "cat $${SDK}/table > $@")', "sdk/table", "#"),
         ('genrule(cmd = "true | generate > $@")', "system/generate", SCRIPT),
@@ -213,6 +215,16 @@ def test_a_step_counts_by_what_it_writes_and_alike_on_every_node(cell):
 def test_data_that_a_step_writes_is_in_the_key(cell, file, is_named):
     cell.write("source/BUILD", f'run(reads = "{file}")' * is_named)
     assert cell.sees("source/configure", f"#!/bin/sh\necho > {file} #", steps="./configure")
+
+
+@pytest.mark.parametrize("copy", ["unnamed.h", "unnamed"])
+def test_what_a_step_brings_in_from_outside_is_in_the_key(cell, copy):
+    assert cell.sees("settings", steps=f"cp HERE/settings {copy}")
+
+
+def test_a_declared_file_that_a_step_writes_costs_no_other_hit(cell):
+    cell.write("source/BUILD", 'cc_library(hdrs = ["version.h"])')
+    assert len({cell.salts(steps=f"echo {it} > version.h").everything for it in "12"}) == 1
 
 
 def test_a_steps_log_and_its_list_of_targets_cost_no_hit(cell):

@@ -26,11 +26,12 @@ class SourceMentions(NamedTuple):
     """Only the paths that are absolute, or start with a variable."""
     undeclared: Sequence[str]
     """The last part of every path that is not declared to Bazel. A step may yet write such a file."""
+    declared: Sequence[str]
     tools: Mapping[str, str]
     """The hashes, by name, of the source's files that an action can read or run without declaring them."""
     step_inputs: Mapping[str, str]
     """Likewise of those that the steps name."""
-    step_paths: Sequence[str]
+    step_paths: Sequence[Mention]
     """What the steps and their scripts name outside the source, but for logs that they append to."""
 
 
@@ -73,12 +74,14 @@ class _Source:
         outside = {Mention(path, Use.READ) for path in includes}
         commands: Set[str] = set()
         undeclared: Set[str] = set()
+        all_declared: Set[str] = set()
         tools, native = {}, False
         while left:
             name = left.pop()
             text = self._text(name)
             found, declared = mentions.in_text(text), mentions.declared_in(text)
             commands.update(found.commands)
+            all_declared.update(declared)
             native = native or found.native
             if _generates_tools(name, text):
                 tools[name] = self._tree[name][1]
@@ -94,7 +97,7 @@ class _Source:
                         seen.add(file)
                         left.append(file)
         named = Mentions(sorted(outside, key=str), sorted(commands), native)
-        return SourceMentions(named, sorted(undeclared), tools, step_inputs, step_paths)
+        return SourceMentions(named, sorted(undeclared), sorted(all_declared), tools, step_inputs, step_paths)
 
     def outside_includes(self, memory: str) -> Set[str]:
         """The headers that C code includes by an absolute path. Only files that are new are read."""
@@ -107,16 +110,17 @@ class _Source:
         files.write_json(memory, found)
         return {path for paths in found.values() for path in paths}
 
-    def _follow_steps(self, steps: str) -> Tuple[Dict[str, str], List[str]]:
+    def _follow_steps(self, steps: str) -> Tuple[Dict[str, str], List[Mention]]:
         """Follows scripts to the files that they name, and Python's imports to the modules beside them."""
         inputs: Dict[str, str] = {}
-        outside: Set[str] = set()
+        outside: Set[Mention] = set()
         left = [(os.path.join(self._workspace, "steps"), steps)]
         while left:
             name, text = left.pop()
-            paths = [it.path for it in mentions.in_text(mentions.essence(text)).paths]
+            named = mentions.in_text(mentions.essence(text)).paths
+            paths = [it.path for it in named]
             logs = {it.path for it in mentions.in_text(" ".join(re.findall(r">>\s*(\S+)", text))).paths}
-            outside.update(it for it in paths if it[0] in "/$~" and it not in logs)
+            outside.update(it for it in named if it.path[0] in "/$~" and it.path not in logs)
             for package, module in PYTHON_IMPORT.findall(text):
                 paths += [it.replace(".", "/") + ".py" for it in (package, module, f"{package}.{module}")]
             for file in (file for path in paths for file in self._files(path, name)):
@@ -126,7 +130,7 @@ class _Source:
                 is_script = text.startswith("#!") or last.endswith((".sh", ".py"))
                 inputs[file] = files.short_hash(mentions.essence(text)) if is_script else self._tree[file][1]
                 left += [(file, text)] if is_script else []
-        return inputs, sorted(outside)
+        return inputs, sorted(outside, key=str)
 
     def _files(self, path: str, named_in: str) -> Iterator[str]:
         for place in places(path, {os.path.dirname(named_in), self._workspace}):

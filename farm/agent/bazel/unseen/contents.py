@@ -1,17 +1,17 @@
 """Hashes of the files and folders that a build names, and of those that the node's tools search unasked."""
 
 import contextlib
+import hashlib
 import itertools
 import os
 import re
 import stat
 import subprocess
-from typing import Callable, Iterable, Iterator, List, NamedTuple, Sequence, Set, Tuple
+from typing import Iterable, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
 from farm.agent.bazel.unseen.mentions import Use
 from farm.agent.toolchains import find
 from farm.agent.toolchains.measure import Digests
-from farm.system import files
 
 CODE = re.compile(
     r".*\.(h|hh|hpp|hxx|cuh|inc|inl|def|tcc|c|cc|cpp|cu|a|o|so(\.[\d.]+)?|bc|pc|cmake|ld|lds|specs"
@@ -26,8 +26,9 @@ NO_FILES = ("/proc", "/sys", "/dev/fd", "/dev/stdin", "/dev/stdout", "/dev/stder
 MOST_IN_A_NAMED_FOLDER = 50_000
 LONGEST_TEXT = 4 << 20
 
-Choice = Callable[[str, int], object]
-"""Says from a file's path and mode whether it counts."""
+INSTALLED = {"include": Use.READ, "bin": Use.SEARCHED, "lib": Use.SEARCHED, "lib64": Use.SEARCHED}
+
+Found = Tuple[str, os.stat_result]
 
 
 class Folder(NamedTuple):
@@ -64,6 +65,7 @@ class Contents:
 
     def __init__(self, root: str, checkout: str, store: str) -> None:
         self._root, self._checkout, self._store = root, checkout, os.path.realpath(store)
+        self._home = _home()
         self.digests = Digests(os.path.join(store, "v1", ".contents"))
 
     def is_known(self, real_path: str) -> bool:
@@ -72,56 +74,57 @@ class Contents:
             is_under(real_path, it) for it in (self._store, self._root, *NO_FILES)
         )
 
-    def of_file(self, path: str) -> str:
+    def is_vast(self, folder: str) -> bool:
+        """It holds all manner of things, so only what an installation would put there can count."""
+        return bool(VAST.fullmatch(folder)) or is_under(self._root, folder) or is_under(self._home, folder)
+
+    def is_read_whole(self, folder: str) -> bool:
+        return not (self.is_vast(folder) or SYSTEM_LIBRARIES.fullmatch(folder) or folder in find.SYSTEM_PATH)
+
+    def of_file(self, path: str, status: Optional[os.stat_result] = None) -> str:
         try:
-            return self.digests.of(path)
+            return self.digests.of(path, status)
         except OSError:
             return "unreadable"
 
     def of_folder(self, folder: Folder) -> str:
         """Empty if nothing in it counts."""
-        found = sorted((path[len(folder.path) :], self.of_file(path)) for path in self._chosen(*folder))
-        return files.short_hash(found) if found else ""
+        top = len(folder.path)
+        lines = sorted(f"{path[top:]} {self.of_file(path, status)}" for path, status in self._chosen(*folder))
+        return hashlib.sha256(os.fsencode("\0".join(lines))).hexdigest()[:20] if lines else ""
 
-    def _chosen(self, folder: str, use: Use) -> Iterable[str]:
+    def _chosen(self, folder: str, use: Use) -> Iterable[Found]:
         if folder in find.SYSTEM_PATH:  # Its programs count one by one, as they are named.
             return ()
         if SYSTEM_LIBRARIES.fullmatch(folder):
-            return self._walk(folder, lambda path, _: LINKABLE.fullmatch(os.path.basename(path)), deep=False)
-        if use is Use.SEARCHED:
-            return self._walk(folder, is_code, deep=False)
-        if not (VAST.fullmatch(folder) or is_under(self._root, folder) or is_under(_home(), folder)):
-            everything = self._listing(folder, {folder}, deep=True)
-            listed = list(itertools.islice(everything, None if use is Use.READ else MOST_IN_A_NAMED_FOLDER))
-            if use is Use.READ or len(listed) < MOST_IN_A_NAMED_FOLDER:
-                return [
-                    it for it, mode in listed if counts(it, mode, use) or "/include/" in it[len(folder) :]
-                ]
-        # Of a folder that holds all manner of things, only what an installation would put there counts.
-        parts = [("include", Use.READ), *((name, Use.SEARCHED) for name in ("bin", "lib", "lib64"))]
-        chosen = [self._chosen(os.path.join(folder, name), its) for name, its in parts]
-        return itertools.chain(*chosen, self._walk(folder, is_code, deep=False) if use is Use.READ else ())
+            return (it for it in self._listing(folder) if LINKABLE.fullmatch(it[0].rpartition("/")[2]))
+        if use is Use.SEARCHED or self.is_vast(folder):
+            return (it for it in self._listing(folder) if is_code(it[0], it[1].st_mode))
+        if use is Use.READ:
+            return self._listing(folder, [folder])
+        listed = list(itertools.islice(self._listing(folder, [folder]), MOST_IN_A_NAMED_FOLDER))
+        if len(listed) < MOST_IN_A_NAMED_FOLDER:
+            top = len(os.path.dirname(folder))
+            return (it for it in listed if counts(it[0], it[1].st_mode, use) or "/include/" in it[0][top:])
+        return (it for name, its in INSTALLED.items() for it in self._chosen(f"{folder}/{name}", its))
 
-    def _walk(self, folder: str, choice: Choice, deep: bool) -> Iterator[str]:
-        return (path for path, mode in self._listing(folder, {folder}, deep) if choice(path, mode))
-
-    def _listing(self, folder: str, above: Set[str], deep: bool) -> Iterator[Tuple[str, int]]:
-        """Each regular file and its mode, through links, but for what Python writes as it reads."""
+    def _listing(self, folder: str, real_paths: Sequence[str] = ()) -> Iterator[Found]:
+        """Its files. Given the `real_paths` that led here, also those below, but for Python's bytecode."""
         try:
             entries = list(os.scandir(folder))
         except OSError:
             return
         for entry in entries:
             try:
-                mode = entry.stat().st_mode
+                status = entry.stat()
             except OSError:
                 continue
-            if stat.S_ISREG(mode):
-                yield entry.path, mode
-            elif deep and stat.S_ISDIR(mode) and entry.name != "__pycache__":
-                real = os.path.realpath(entry.path)
-                if real not in above and not self.is_known(real) and not VAST.fullmatch(real):
-                    yield from self._listing(entry.path, above | {real}, deep)
+            if stat.S_ISREG(status.st_mode):
+                yield entry.path, status
+            elif real_paths and stat.S_ISDIR(status.st_mode) and entry.name != "__pycache__":
+                real = os.path.realpath(entry) if entry.is_symlink() else f"{real_paths[-1]}/{entry.name}"
+                if not (real in real_paths or self.is_known(real) or self.is_vast(real)):
+                    yield from self._listing(entry.path, [*real_paths, real])
 
 
 def searched_by_compiler(compiler: str, path: Sequence[str]) -> List[Folder]:

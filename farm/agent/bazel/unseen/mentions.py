@@ -47,7 +47,8 @@ BEFORE = [
         Use.READ,
         r"-[IT]|-i(system|quote|dirafter|nclude|macros|sysroot)|-(sysroot|specs|config|options-file|script)"
         r"|-fplugin|-f[\w-]*(profile|list)[\w-]*|#\s*include|\.incbin|(CPATH|INCLUDE\w*)=(\S*:)?|(?<!<)<|@"
-        r"|(?<![\w.-])(cat|cp|source|\.|sh|bash|perl|python[\d.]*)( -\w+)*(?=\s)",
+        r"|(?<![\w.-])(cat|cp|source|\.|sh|bash|perl|python[\d.]*)( -\w+)*(?=\s)|"
+        r"""(?<=["'])cat|\.(read|symlink)\(""",
     ),
 ]
 USES = [(use, re.compile(rf"""(?:{before})[\s"'\\,=<]*\Z""")) for use, before in BEFORE]

@@ -34,7 +34,7 @@ BAZELS_OWN_PATHS = re.compile(
 )
 """Bazel itself reads or writes what these flags name."""
 DISTRIBUTIONS_OWN = ("/usr/bin", "/bin")
-FIRST_CALL = "steps-in-key.json"
+FIRST_CALL = "unnamed.json"
 
 
 def measured(
@@ -52,18 +52,19 @@ def measured(
         search.follow(mentions.in_setting(name, value), "" if name.startswith("-") else name)
     search.follow(source.outside, NODE)
     search.take_written(source.undeclared)
-    found = search.finish()
-    found += [Value(f"{CONTENT_OF}{name}", "", digest) for name, digest in source.tools.items()]
 
-    # Where the effect of the steps cannot be keyed, their cause is. What they write after a job's first build
-    # is mostly that build's outputs, and must not make the next call compile everything again.
+    # What steps write after a job's first build is mostly that build's outputs. Unless something names it,
+    # it must not make the next call compile everything again.
     memory = os.path.join(job.folder, FIRST_CALL)
     if not os.path.exists(memory):
-        files.write_json(memory, bool(search.unkeyed))
-    if search.has_narrowed or files.read_json(memory):
+        files.write_json(memory, sorted(search.unnamed))
+    found = [Value(f"{CONTENT_OF}{name}", "", digest) for name, digest in source.tools.items()]
+    if not search.take_unnamed(files.read_json(memory), source.declared):
+        # Where the effect of the steps cannot be keyed, their cause is.
+        search.take_files(source.step_paths)
         inputs = sorted(source.step_inputs.items())
         found.append(Value("configure", "", files.short_hash([mentions.essence(steps), inputs])))
-    return found
+    return found + search.finish()
 
 
 def _flags(options: Sequence[Option]) -> Iterator[Tuple[str, str]]:
@@ -86,13 +87,13 @@ class _Search:
         job: StartedJob,
         variables: Mapping[str, str],
         written: Set[str],
-        step_paths: Iterable[str],
+        step_paths: Iterable[Mention],
     ) -> None:
         self._root, self._job, self._variables, self._written = root, job, variables, written
         self._path = job.spec.bazel.path.split(":")
         self._contents = Contents(root, job.spec.checkout, job.spec.bazel.store)
         self._began = os.stat(os.path.join(job.folder, SPEC)).st_ctime
-        named = (os.path.realpath(it) for it in map(self._expanded, step_paths) if os.path.isfile(it))
+        named = (os.path.realpath(it) for it, _ in self._existing_files(step_paths))
         self._written |= {it for it in named if self._is_new(it) and not self._contents.is_known(it)}
         self._taken: Set[Tuple[str, Use, str]] = set()
         self._asked: Set[str] = set()
@@ -101,9 +102,9 @@ class _Search:
         self._values: Set[Value] = set()
         self._outputs: Set[str] = set()
         self._words: Set[str] = set()
-        self.unkeyed = set(self._written)
+        self.unnamed = set(self._written)
         """The files that steps wrote, and that nothing names."""
-        self.has_narrowed = False
+        self._has_narrowed = False
         """A step wrote a narrowed variable into a file, whose content therefore cannot be in every key."""
 
     def take_node(self) -> None:
@@ -151,22 +152,44 @@ class _Search:
             if checkout.BUILD_FILE.fullmatch(os.path.basename(path)) or os.access(path, os.X_OK):
                 self.follow(mentions.in_text(text_of(path)), "", os.path.dirname(path))
         keyed = None
-        while keyed != self.unkeyed:  # One may name the next.
-            keyed = set(self.unkeyed)
+        while keyed != self.unnamed:  # One may name the next.
+            keyed = set(self.unnamed)
             for path in sorted(keyed):
                 *folders, last = os.path.relpath(path, self._job.spec.checkout).split("/")
                 is_found = contents.CODE.fullmatch(last) and not self._words.isdisjoint(folders)
                 if (last in self._words or is_found) and folders[:1] != [".."]:
                     self._take(path, Use.READ, "")
 
+    def take_unnamed(self, paths: Sequence[str], declared: Sequence[str]) -> bool:
+        """Takes the code among those. False if some of the steps' work is still not in every key."""
+        read = [
+            it.path for it in self._folders if it.use is Use.READ and self._contents.is_read_whole(it.path)
+        ]
+        known = set(declared)
+        left = [it for it in paths if os.path.basename(it) not in known]
+        left = [it for it in left if not any(is_under(it, folder) for folder in read)]
+        code = [it for it in left if contents.CODE.fullmatch(it) or os.access(it, os.X_OK)]
+        for path in code:
+            self._take(path, Use.READ, "")
+        return code == left and not self._has_narrowed
+
+    def take_files(self, named: Iterable[Mention]) -> None:
+        for path, use in self._existing_files(named):
+            if os.path.realpath(path) not in self._written:
+                self._take(path, use, "")
+
     def finish(self) -> List[Value]:
         """What the build itself writes to is no input, unless it is code."""
         values = self._values | {it for it, path in self._data.items() if path not in self._outputs}
+        affects = self._job.spec.bazel.affects
+        whole = [it for it, names in self._folders.items() if it.use is Use.READ and names - affects.keys()]
+        whole = [it for it in whole if self._contents.is_read_whole(it.path)]
         for (path, use), names in self._folders.items():
+            if any(is_under(path, it.path) and it != (path, use) for it in whole):
+                continue
             is_output = use is Use.SET and any(is_under(it, path) for it in self._outputs)
             digest = self._contents.of_folder(Folder(path, Use.NAMED if is_output else use))
             values.update(Value(self._label(path), name, digest) for name in names if digest)
-            self.unkeyed -= {it for it in self.unkeyed if use is Use.READ and is_under(it, path)}
         with contextlib.suppress(OSError):  # The store may be full, or read-only.
             self._contents.digests.save()
         return sorted(values)
@@ -185,10 +208,17 @@ class _Search:
         if os.path.isfile(real):
             self._take_file(path, real, use, name)
         elif os.path.isdir(real):
-            # Naming the workspace says where a project is. Its files are Bazel's to watch.
-            is_project = is_under(self._job.spec.workspace, real) and is_under(real, self._job.spec.checkout)
-            if use is Use.READ or not is_project:
-                self._folders.setdefault(Folder(real, use), set()).add(name)
+            self._take_folder(real, use, name)
+
+    def _take_folder(self, real: str, use: Use, name: str) -> None:
+        spec = self._job.spec
+        if use is not Use.SEARCHED and self._contents.is_vast(real):
+            for part, its_use in contents.INSTALLED.items():
+                self._take(os.path.join(real, part), its_use, name)
+        elif not (is_under(spec.workspace, real) and is_under(real, spec.checkout)):
+            self._folders.setdefault(Folder(real, use), set()).add(name)
+        if use is Use.READ:  # To name the workspace otherwise only says where the project is.
+            self._folders.setdefault(Folder(real, use), set()).add(name)
 
     def _take_file(self, path: str, real: str, use: Use, name: str) -> None:
         status = os.stat(real)
@@ -196,11 +226,11 @@ class _Search:
         is_steps = real in self._written or (is_code and self._is_new(real))
         if not (is_steps or contents.counts(real, status.st_mode, use)):
             return
-        self.unkeyed.discard(real)
+        self.unnamed.discard(real)
         text = text_of(real)
         digest = files.short_hash(self._anywhere(text)) if text else self._of_binary(path, real)
         narrowed = self._narrowed_in(text) if is_steps else []
-        self.has_narrowed = self.has_narrowed or bool(narrowed)
+        self._has_narrowed = self._has_narrowed or bool(narrowed)
         for value in (Value(self._label(real), it, digest) for it in narrowed or [name]):
             if is_code or is_steps:
                 self._values.add(value)
@@ -239,10 +269,17 @@ class _Search:
 
     def _narrowed_in(self, text: str) -> List[str]:
         """The variables under `affects` of which a file shows a trace. Hashes would show any number's."""
-        text = re.sub(r"[0-9a-f]{12,}", "", self._anywhere(text))
-        values = {name: self._variables.get(name, "") for name in self._job.spec.bazel.affects}
-        traces = {name: checkout.trace_of(re.sub(r"[0-9a-f]{12,}", "", it)) for name, it in values.items()}
+
+        def plain(text: str) -> str:
+            return re.sub(r"[0-9a-f]{12,}", "", self._anywhere(text))
+
+        text, affects = plain(text), self._job.spec.bazel.affects
+        traces = {name: checkout.trace_of(plain(self._variables.get(name, ""))) for name in affects}
         return [name for name, trace in traces.items() if trace and trace.search(text)]
+
+    def _existing_files(self, named: Iterable[Mention]) -> Iterator[Mention]:
+        expanded = (Mention(self._expanded(path), use) for path, use in named)
+        return (it for it in expanded if it.path.startswith("/") and os.path.isfile(it.path))
 
     def _expanded(self, path: str) -> str:
         path = re.sub(r"^~(?=/)", "$HOME", path)

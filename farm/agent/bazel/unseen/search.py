@@ -12,7 +12,7 @@ from farm.agent.bazel.bazelrc import ENV_FLAGS, Option
 from farm.agent.bazel.rc_overrides import FARMS_OWN
 from farm.agent.bazel.unseen import checkout, contents, mentions
 from farm.agent.bazel.unseen.contents import Contents, Folder, is_under, text_of
-from farm.agent.bazel.unseen.mentions import Mentions, Use
+from farm.agent.bazel.unseen.mentions import Mention, Mentions, Use
 from farm.agent.job import sources
 from farm.agent.job.folder import SPEC, StartedJob
 from farm.agent.protocol.bazel import CONTENT_OF, NODE, Value

@@ -11,7 +11,7 @@ from farm.config.fleet import Fleet, NodeSpec
 from farm.errors import BadInput
 from farm.matrix.cell import Build, Cell, GitSource, Patch, Replacement
 from farm.nodes.node import Node
-from farm.run.results import make_out_folder
+from farm.run.out_folder import claim
 from farm.sources.listing import list_source
 from farm.sources.snapshot import snapshot_cells
 from farm.sources.store import SourceStore
@@ -91,7 +91,7 @@ def test_farms_own_folders_and_bazels_links_are_no_source(sync, in_git):
     if in_git:
         sync.git("init", "-q")
     sync.write(kept="k", nodes__one__big="b")
-    make_out_folder(sync.source / "earlier")
+    claim(sync.source / "earlier", "run").close()
     sync.write(earlier__wheel="w")
     (sync.source / "bazel-bin").symlink_to("/somewhere/execroot/main/bazel-out")
     assert sync(skip=[sync.source / "nodes/one"]) == {"kept": "k"}

@@ -5,8 +5,8 @@ builds twice: with nothing in the cache, and with everything in it. The CPU time
 """
 
 import collections
+import contextlib
 import ctypes
-import hashlib
 import os
 import subprocess
 import sys
@@ -69,12 +69,11 @@ def cpu_seconds():
 
 
 def reap():
-    while True:
-        try:
-            if not os.waitpid(-1, os.WNOHANG)[0]:
-                return
-        except ChildProcessError:
-            return
+    """A process that has ended counts only once it has been waited for."""
+    time.sleep(1)
+    with contextlib.suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
 
 
 def measured(name, build, expected):
@@ -84,7 +83,7 @@ def measured(name, build, expected):
     seconds = time.monotonic() - began
     reap()
     spent = cpu_seconds() - before
-    assert hashlib.sha256(text.encode()).digest() == hashlib.sha256(expected.encode()).digest()
+    assert text == expected
     parts = ", ".join(f"{kind} {it:.1f}" for kind, it in sorted(spent.items()))
     print(f"{name}: {seconds:.1f} s, {spent.total():.1f} CPU s ({parts})", flush=True)
     return seconds, spent.total()

@@ -6,7 +6,7 @@ from typing import Dict, Iterable, Iterator, List, Mapping, NamedTuple, Optional
 
 from farm.agent.bazel.unseen import mentions
 from farm.agent.bazel.unseen.contents import text_of
-from farm.agent.bazel.unseen.mentions import Mention, Mentions, Usage
+from farm.agent.bazel.unseen.mentions import Intent, Mention, Mentions
 from farm.agent.protocol import operation
 from farm.agent.protocol.sources import LINK, PROGRAM, blob_path, follow_links, read_tree
 from farm.system import files
@@ -71,7 +71,7 @@ class _Source:
         step_inputs, step_paths = self._follow_steps(steps)
         left = [name for name in self._tree if BUILD_FILE.fullmatch(os.path.basename(name))]
         seen = {*left, *step_inputs}  # A step's script counts by what it writes.
-        outside = {Mention(path, Usage.READ) for path in includes}
+        outside = {Mention(path, Intent.READ) for path in includes}
         commands: Set[str] = set()
         undeclared: Set[str] = set()
         all_declared: Set[str] = set()
@@ -91,7 +91,7 @@ class _Source:
                 undeclared.update([] if last in declared else [last])
                 for file in self._files(mention.path, name) if last in self._names else ():
                     kind, digest = self._tree[file]
-                    if last not in declared and (kind == PROGRAM or mention.use is Usage.READ):
+                    if last not in declared and (kind == PROGRAM or mention.use is Intent.READ):
                         tools[file] = digest
                     if file not in seen and (kind == PROGRAM or file in tools or SCRIPT.fullmatch(last)):
                         seen.add(file)

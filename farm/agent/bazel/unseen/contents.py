@@ -9,7 +9,7 @@ import stat
 import subprocess
 from typing import Iterable, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
-from farm.agent.bazel.unseen.mentions import Usage
+from farm.agent.bazel.unseen.mentions import Intent
 from farm.agent.toolchains import find
 from farm.agent.toolchains.measure import Digests
 
@@ -26,7 +26,7 @@ NO_FILES = ("/proc", "/sys", "/dev/fd", "/dev/stdin", "/dev/stdout", "/dev/stder
 MOST_IN_A_NAMED_FOLDER = 50_000
 LONGEST_TEXT = 4 << 20
 
-INSTALLED = {"include": Usage.READ, "bin": Usage.SEARCHED, "lib": Usage.SEARCHED, "lib64": Usage.SEARCHED}
+INSTALLED = {"include": Intent.READ, "bin": Intent.SEARCHED, "lib": Intent.SEARCHED, "lib64": Intent.SEARCHED}
 
 Found = Tuple[str, os.stat_result]
 
@@ -35,7 +35,7 @@ class Folder(NamedTuple):
     """A folder, and how it is used."""
 
     path: str
-    use: Usage
+    use: Intent
 
 
 def is_under(path: str, folder: str) -> bool:
@@ -55,9 +55,9 @@ def is_code(path: str, mode: int) -> bool:
     return bool(mode & 0o111 or CODE.fullmatch(path))
 
 
-def counts(path: str, mode: int, use: Usage) -> bool:
+def counts(path: str, mode: int, use: Intent) -> bool:
     """A file that is only named may be a log, which differs each time, so its kind has to tell."""
-    return is_code(path, mode) or use is Usage.READ or bool(use is Usage.SET and DATA.fullmatch(path))
+    return is_code(path, mode) or use is Intent.READ or bool(use is Intent.SET and DATA.fullmatch(path))
 
 
 class Contents:
@@ -93,14 +93,14 @@ class Contents:
         lines = sorted(f"{path[top:]} {self.of_file(path, status)}" for path, status in self._chosen(*folder))
         return hashlib.sha256(os.fsencode("\0".join(lines))).hexdigest()[:20] if lines else ""
 
-    def _chosen(self, folder: str, use: Usage) -> Iterable[Found]:
+    def _chosen(self, folder: str, use: Intent) -> Iterable[Found]:
         if folder in find.SYSTEM_PATH:  # Its programs count one by one, as they are named.
             return ()
         if SYSTEM_LIBRARIES.fullmatch(folder):
             return (it for it in self._listing(folder) if LINKABLE.fullmatch(it[0].rpartition("/")[2]))
-        if use is Usage.SEARCHED or self.is_vast(folder):
+        if use is Intent.SEARCHED or self.is_vast(folder):
             return (it for it in self._listing(folder) if is_code(it[0], it[1].st_mode))
-        if use is Usage.READ:
+        if use is Intent.READ:
             return self._listing(folder, [folder])
         listed = list(itertools.islice(self._listing(folder, [folder]), MOST_IN_A_NAMED_FOLDER))
         if len(listed) < MOST_IN_A_NAMED_FOLDER:
@@ -139,13 +139,16 @@ def searched_by_compiler(compiler: str, path: Sequence[str]) -> List[Folder]:
     libraries = [it for line in re.findall(r"(?m)^libraries: =(.*)", said) for it in line.split(":")]
     if "/usr/include" in headers:  # It has no sysroot, so the linker adds folders of its own.
         libraries += LINKERS_OWN
-    return [*(Folder(it, Usage.READ) for it in outermost), *(Folder(it, Usage.SEARCHED) for it in libraries)]
+    return [
+        *(Folder(it, Intent.READ) for it in outermost),
+        *(Folder(it, Intent.SEARCHED) for it in libraries),
+    ]
 
 
 def searched_by_python(python: str, path: Sequence[str]) -> List[Folder]:
     """Where its packages are, the user's own among them."""
     said = _ask([python, "-c", "import sys; print('\\n'.join(sys.path))"], path)
-    return [Folder(line, Usage.READ) for line in said.splitlines() if line.endswith("-packages")]
+    return [Folder(line, Intent.READ) for line in said.splitlines() if line.endswith("-packages")]
 
 
 def _ask(argv: List[str], path: Sequence[str]) -> str:

@@ -9,7 +9,7 @@ import re
 from typing import Iterator, NamedTuple, Sequence, Set
 
 
-class Usage(enum.Enum):
+class Intent(enum.Enum):
     """What the words before a path say of it."""
 
     NAMED = "named"
@@ -25,7 +25,7 @@ class Mention(NamedTuple):
     """A word that may be a path. It may be relative, and hold variables."""
 
     path: str
-    use: Usage
+    use: Intent
 
 
 class Mentions(NamedTuple):
@@ -41,10 +41,10 @@ class Mentions(NamedTuple):
 WORD = re.compile(r"""[^\s"'`,;:|&<>=()\[\]\\]+|(?<=["'])(?=(/[^"'\n]* [^"'\n]*)["'])""")
 JOINED = re.compile(r"(-[ILBT]|-isystem|-iquote|-idirafter|-include|@|-(?=/))?(.*?)\}?", re.DOTALL)
 BEFORE = [
-    (Usage.WRITTEN, r">|\b(tee|touch|mkdir|flock|rm)( -\w+)*| -o"),
-    (Usage.SEARCHED, r"-[LB]|-rpath(-link)?|(\b|LIBRARY_|COMPILER_)PATH=(\S*:)?"),
+    (Intent.WRITTEN, r">|\b(tee|touch|mkdir|flock|rm)( -\w+)*| -o"),
+    (Intent.SEARCHED, r"-[LB]|-rpath(-link)?|(\b|LIBRARY_|COMPILER_)PATH=(\S*:)?"),
     (
-        Usage.READ,
+        Intent.READ,
         r"-[IT]|-i(system|quote|dirafter|nclude|macros|sysroot)|-(sysroot|specs|config|options-file|script)"
         r"|-fplugin|-f[\w-]*(profile|list)[\w-]*|#\s*include|\.incbin|(CPATH|INCLUDE\w*)=(\S*:)?|(?<!<)<|@"
         r"|(?<![\w.-])(cat|cp|source|\.|sh|bash|perl|python[\d.]*)( -\w+)*(?=\s)|"
@@ -69,7 +69,7 @@ DECLARATION = re.compile(
 TARGET = re.compile(r"""(?<![^\s"'=(])-?(?:(?:@+[\w.~+-]*)?//[\w./:+*-]+|:\w[\w./+-]*)""")
 
 
-def in_text(text: str, plain: Usage = Usage.NAMED) -> Mentions:
+def in_text(text: str, plain: Intent = Intent.NAMED) -> Mentions:
     """`plain` is the use of a word with nothing telling before it."""
     text = COMMENT.sub("", text).replace("/proc/self/cwd/", "").replace("@-", " -")
     text = OWN_FOLDER.sub("$0", text)
@@ -80,9 +80,9 @@ def in_text(text: str, plain: Usage = Usage.NAMED) -> Mentions:
 
 def in_setting(name: str, value: str) -> Mentions:
     """The value as a whole may be a path with spaces, or a list of them."""
-    found = in_text(f"{name}={value}", Usage.SET)
+    found = in_text(f"{name}={value}", Intent.SET)
     whole = (JOINED.fullmatch(it) for it in value.split(":") if re.search(r"[\s,()=]", it))
-    paths = [Mention(it[2], _use(f"{name}={it[1] or ''}", Usage.SET)) for it in whole if it and it[2]]
+    paths = [Mention(it[2], _use(f"{name}={it[1] or ''}", Intent.SET)) for it in whole if it and it[2]]
     is_program = name.isupper() or name in ("--run_under", "--compiler")  # `--define=color=red` names none.
     return Mentions([*found.paths, *paths], value.split() if is_program else [], found.native)
 
@@ -102,7 +102,7 @@ def essence(script: str) -> str:
     return "\n".join(" ".join(line.split()) for line in lines if line.strip())
 
 
-def _paths(text: str, plain: Usage) -> Iterator[Mention]:
+def _paths(text: str, plain: Intent) -> Iterator[Mention]:
     for word in WORD.finditer(text):
         joined = JOINED.fullmatch(word[0] or word[1])
         assert joined
@@ -114,5 +114,5 @@ def _paths(text: str, plain: Usage) -> Iterator[Mention]:
         yield Mention(path, plain if is_plain else _use(text[start : word.start()] + option, plain))
 
 
-def _use(before: str, plain: Usage) -> Usage:
+def _use(before: str, plain: Intent) -> Intent:
     return next((use for use, pattern in USES if pattern.search(before)), plain)

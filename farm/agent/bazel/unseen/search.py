@@ -12,7 +12,7 @@ from farm.agent.bazel.bazelrc import ENV_FLAGS, Option
 from farm.agent.bazel.rc_overrides import FARMS_OWN
 from farm.agent.bazel.unseen import checkout, contents, mentions
 from farm.agent.bazel.unseen.contents import Contents, Folder, is_under, text_of
-from farm.agent.bazel.unseen.mentions import Mention, Mentions, Usage
+from farm.agent.bazel.unseen.mentions import Intent, Mention, Mentions
 from farm.agent.job import sources
 from farm.agent.job.folder import SPEC, StartedJob
 from farm.agent.protocol.bazel import CONTENT_OF, NODE, Value
@@ -95,7 +95,7 @@ class _Search:
         self._began = os.stat(os.path.join(job.folder, SPEC)).st_ctime
         named = (os.path.realpath(it) for it, _ in self._existing_files(step_paths))
         self._written |= {it for it in named if self._is_new(it) and not self._contents.is_known(it)}
-        self._taken: Set[Tuple[str, Usage, str]] = set()
+        self._taken: Set[Tuple[str, Intent, str]] = set()
         self._asked: Set[str] = set()
         self._folders: Dict[Folder, Set[str]] = {}
         self._data: Dict[Value, str] = {}
@@ -114,11 +114,11 @@ class _Search:
         for name, program in everyday.items():
             real = os.path.realpath(program or "/")
             if os.path.dirname(real) in DISTRIBUTIONS_OWN:
-                self._taken.add((real, Usage.NAMED, NODE))
+                self._taken.add((real, Intent.NAMED, NODE))
                 digests.append((name, self._contents.of_file(real)))
             elif program:
                 is_nodes = os.path.dirname(program) in find.SYSTEM_PATH
-                self._take(program, Usage.NAMED, NODE if is_nodes else "PATH")
+                self._take(program, Intent.NAMED, NODE if is_nodes else "PATH")
         self._values.add(Value(f"{CONTENT_OF}the everyday programs", NODE, files.short_hash(digests)))
         for program in (self._job.spec.bazel.env.get("CC"), *map(everyday.get, ("gcc", "clang", "python3"))):
             self._take_what_it_searches(program, NODE) if program else None
@@ -129,7 +129,7 @@ class _Search:
             self._values.add(Value("cpu", name, measure.cpu()))
         for command in found.commands:
             program = "/" not in command and find.which(command, self._path)
-            self._take(program, Usage.NAMED, name) if program else None
+            self._take(program, Intent.NAMED, name) if program else None
         for path, use in found.paths:
             variable = re.match(r"\$(\w+)", path)
             owner = variable[1] if variable and variable[1] in self._job.spec.bazel.affects else name
@@ -137,11 +137,11 @@ class _Search:
             self._words.add(os.path.basename(path.rstrip("/")))
             if path.startswith("/"):
                 self._take(path, use, owner)
-            if use is Usage.WRITTEN or (name == NODE and not folder):
+            if use is Intent.WRITTEN or (name == NODE and not folder):
                 continue
             for place in checkout.places(path, filter(None, [folder, self._job.spec.workspace])):
-                if os.path.isfile(place) and (use is Usage.READ or os.access(place, os.X_OK)):
-                    self._take(place, Usage.READ, owner)
+                if os.path.isfile(place) and (use is Intent.READ or os.access(place, os.X_OK)):
+                    self._take(place, Intent.READ, owner)
                 elif re.match(r"\$\w+/\.*/?\w", path) and not is_under(place, self._job.spec.checkout):
                     self._take(place, use, owner)  # It lies beside the script that names it.
 
@@ -158,19 +158,19 @@ class _Search:
                 *folders, last = os.path.relpath(path, self._job.spec.checkout).split("/")
                 is_found = contents.CODE.fullmatch(last) and not self._words.isdisjoint(folders)
                 if (last in self._words or is_found) and folders[:1] != [".."]:
-                    self._take(path, Usage.READ, "")
+                    self._take(path, Intent.READ, "")
 
     def take_unnamed(self, paths: Sequence[str], declared: Sequence[str]) -> bool:
         """Takes the code among those. False if some of the steps' work is still not in every key."""
         read = [
-            it.path for it in self._folders if it.use is Usage.READ and self._contents.is_read_whole(it.path)
+            it.path for it in self._folders if it.use is Intent.READ and self._contents.is_read_whole(it.path)
         ]
         known = set(declared)
         left = [it for it in paths if os.path.basename(it) not in known]
         left = [it for it in left if not any(is_under(it, folder) for folder in read)]
         code = [it for it in left if contents.CODE.fullmatch(it) or os.access(it, os.X_OK)]
         for path in code:
-            self._take(path, Usage.READ, "")
+            self._take(path, Intent.READ, "")
         return code == left and not self._has_narrowed
 
     def take_files(self, named: Iterable[Mention]) -> None:
@@ -182,27 +182,29 @@ class _Search:
         """What the build itself writes to is no input, unless it is code."""
         values = self._values | {it for it, path in self._data.items() if path not in self._outputs}
         affects = self._job.spec.bazel.affects
-        whole = [it for it, names in self._folders.items() if it.use is Usage.READ and names - affects.keys()]
+        whole = [
+            it for it, names in self._folders.items() if it.use is Intent.READ and names - affects.keys()
+        ]
         whole = [it for it in whole if self._contents.is_read_whole(it.path)]
         for (path, use), names in self._folders.items():
             if any(is_under(path, it.path) and it != (path, use) for it in whole):
                 continue
-            is_output = use is Usage.SET and any(is_under(it, path) for it in self._outputs)
-            digest = self._contents.of_folder(Folder(path, Usage.NAMED if is_output else use))
+            is_output = use is Intent.SET and any(is_under(it, path) for it in self._outputs)
+            digest = self._contents.of_folder(Folder(path, Intent.NAMED if is_output else use))
             values.update(Value(self._label(path), name, digest) for name in names if digest)
         with contextlib.suppress(OSError):  # The store may be full, or read-only.
             self._contents.digests.save()
         return sorted(values)
 
-    def _take(self, path: str, use: Usage, name: str) -> None:
+    def _take(self, path: str, use: Intent, name: str) -> None:
         affects = self._job.spec.bazel.affects
-        if "\0" in path or (not os.path.exists(path) and use is not Usage.WRITTEN):
+        if "\0" in path or (not os.path.exists(path) and use is not Intent.WRITTEN):
             return
         real = os.path.realpath(path)
-        if use is Usage.WRITTEN:
+        if use is Intent.WRITTEN:
             self._outputs.add(real)
         is_left_out = self._contents.is_known(real) or (name in affects and not any(affects[name]))
-        if is_left_out or use is Usage.WRITTEN or (real, use, name) in self._taken:
+        if is_left_out or use is Intent.WRITTEN or (real, use, name) in self._taken:
             return
         self._taken.add((real, use, name))
         if os.path.isfile(real):
@@ -210,17 +212,17 @@ class _Search:
         elif os.path.isdir(real):
             self._take_folder(real, use, name)
 
-    def _take_folder(self, real: str, use: Usage, name: str) -> None:
+    def _take_folder(self, real: str, use: Intent, name: str) -> None:
         spec = self._job.spec
-        if use is not Usage.SEARCHED and self._contents.is_vast(real):
+        if use is not Intent.SEARCHED and self._contents.is_vast(real):
             for part, its_use in contents.INSTALLED.items():
                 self._take(os.path.join(real, part), its_use, name)
         elif not (is_under(spec.workspace, real) and is_under(real, spec.checkout)):
             self._folders.setdefault(Folder(real, use), set()).add(name)
-        if use is Usage.READ:  # To name the workspace otherwise only says where the project is.
+        if use is Intent.READ:  # To name the workspace otherwise only says where the project is.
             self._folders.setdefault(Folder(real, use), set()).add(name)
 
-    def _take_file(self, path: str, real: str, use: Usage, name: str) -> None:
+    def _take_file(self, path: str, real: str, use: Intent, name: str) -> None:
         status = os.stat(real)
         is_code = contents.is_code(real, status.st_mode)
         is_steps = real in self._written or (is_code and self._is_new(real))

@@ -8,10 +8,10 @@ import subprocess
 import time
 from typing import Dict, List, Optional
 
-from farm.agent.bazel import servers
+from farm.agent.bazel import servers, spawn_log
 from farm.agent.bazel.build_events import BazelCall
 from farm.agent.host import cleanup, node_lock
-from farm.agent.job import artifacts, sources
+from farm.agent.job import artifacts, sources, test_results
 from farm.agent.job.folder import ALIVE, RESULT, SPEC, StartedJob, read_job
 from farm.agent.job.log import JobLog
 from farm.agent.job.monitor import Monitor
@@ -61,11 +61,13 @@ class Runner:
     def run(self) -> JobResult:
         self._monitor.start()
         try:
-            result = self._run_steps()
+            with spawn_log.condensing(self._folder):
+                result = self._run_steps()
         finally:
             self._monitor.stop()
             self._monitor.watch.kill_orphans()
         calls, reporter = self._monitor.calls.all(), self._monitor.reporter
+        test_results.keep(self._folder, self._job.spec.secrets)
         if result.outcome is JobOutcome.PASSED:
             outputs = {output for call in calls for output in call.outputs}
             ended = max((call.ended for call in calls), default=0)
@@ -96,6 +98,7 @@ class Runner:
     def _run_steps(self) -> JobResult:
         began, spec = time.monotonic(), self._job.spec
         sources.check_out(self._root, spec.tree, spec.checkout)
+        artifacts.forget_earlier(self._root, spec.artifacts)
         os.chdir(spec.workspace)
         self._times["source"] = time.monotonic() - began
         for step in spec.steps:
@@ -122,7 +125,7 @@ class Runner:
             _record_process(self._folder, "step", process.pid)
             outcome = None
             while not outcome and self._pump(process):
-                if os.path.exists(os.path.join(self._folder, "cancel")):
+                if self._job.must_stop():
                     outcome = JobOutcome.CANCELLED
                 elif time.monotonic() > deadline:
                     outcome = JobOutcome.TIMEOUT

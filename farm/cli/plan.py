@@ -13,8 +13,8 @@ from farm.matrix.cell import Cell, Plan
 from farm.matrix.describe import cell_steps, plan_json
 from farm.matrix.load import load_plan
 from farm.matrix.review import beyond_sources
-from farm.sources.revisions import Revisions
 from farm.redaction import redact
+from farm.sources.revisions import Revisions
 from farm.units import counted
 
 _MOST_SHOWN_IN_FULL = 4
@@ -57,7 +57,10 @@ def command(
 
 def _print_cells(plan: Plan) -> None:
     axes = list(dict.fromkeys(axis for cell in plan.cells for axis in cell.values))
-    rows = [["cell", *axes], *([c.id, *(redact(c.values.get(axis, "-")) for axis in axes)] for c in plan.cells)]
+    rows = [
+        ["cell", *axes],
+        *([c.id, *(redact(c.values.get(axis, "-")) for axis in axes)] for c in plan.cells),
+    ]
     click.echo(f"{plan.name}: {counted(len(plan.cells), 'cell')}\n")
     click.echo("\n".join(aligned(rows)))
 

@@ -121,7 +121,9 @@ def _build(cell: Cell) -> Build:
 def _secrets(cell: Cell) -> list[str]:
     build = cell.bind(stand_in_variables(cell.needs))
     steps = [*build.configure, *build.steps, *build.package, *filter(None, [build.smoke])]
-    variables = [pair for env in (cell.inputs, build.env, *(step.env for step in steps)) for pair in env.items()]
+    variables = [
+        pair for env in (cell.inputs, build.env, *(step.env for step in steps)) for pair in env.items()
+    ]
     return secrets_in(variables, [*build.flags, *(step.script for step in steps)])
 
 

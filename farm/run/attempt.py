@@ -6,28 +6,22 @@ import queue
 import shutil
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from farm.agent.protocol import jobs
 from farm.agent.protocol.bazel import CACHE_SINCE, LEASES_SINCE, Remote, parse_version
 from farm.errors import BadInput, FarmError, LoginRefused, NodeLost
-from farm.history.records import Blame, Check, Failure
-from farm.matrix.cell import Wheels
+from farm.history.records import Blame, Failure
 from farm.nodes.node import Node
 from farm.run import out_folder
-from farm.run.checks.gpus import find_gpu_nodes
-from farm.run.checks.smoke import smoke_test
 from farm.run.checks.tests import collect_tests, placing_tests
-from farm.run.delivery import Delivery
 from farm.run.checks.verdict import judge
-from farm.run.checks.verify import caps_of, check_contents, checks_of, import_wheels, say_in_log
-from farm.run.collect import collect, describe
+from farm.run.collect import collect
 from farm.run.context import RunContext
+from farm.run.delivery import Delivery
 from farm.run.job import PreparedJob, Role
-from farm.run.publishing import installed_packages, publish_cell
 from farm.run.scheduler import messages as m
 from farm.run.scheduler.messages import Ending, Findings, Outcome, Stage
 from farm.run.scheduler.scheduler import RECONNECT_PATIENCE

@@ -23,7 +23,13 @@ class Delivery:
     """Takes a job's collected artifacts through an attempt's last stages, and adds to its `findings`."""
 
     def __init__(
-        self, context: RunContext, start: Start, job: PreparedJob, findings: Findings, log: Path, progress: Progress
+        self,
+        context: RunContext,
+        start: Start,
+        job: PreparedJob,
+        findings: Findings,
+        log: Path,
+        progress: Progress,
     ) -> None:
         self.findings = findings
         self._context, self._start, self._job = context, start, job
@@ -49,7 +55,9 @@ class Delivery:
             tests = RemoteTests(context, self._start, job, self._log, self._progress)
             if failure := tests.run(lambda results: self._found(tests=results)):
                 return failure
-        if any(test.passed for test in self.findings.tests) and not any(it.failed for it in self.findings.tests):
+        if any(test.passed for test in self.findings.tests) and not any(
+            it.failed for it in self.findings.tests
+        ):
             self._found(checks={**self.findings.checks, "tests": Check.PASSED})
         if job.build.smoke:
             verdict = smoke_test(context, job, list(self._checksums), self._log, self._progress)

@@ -1,7 +1,6 @@
 """Virtual environments: one to build in, kept in the store, and clean ones to try wheels in."""
 
 import contextlib
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 

@@ -30,7 +30,9 @@ MOST_EXCERPTS = 50
 LONGEST_NAME = 200
 
 
-def placing_tests(context: RunContext, job: PreparedJob, cell_folder: Path, progress: Progress) -> PreparedJob:
+def placing_tests(
+    context: RunContext, job: PreparedJob, cell_folder: Path, progress: Progress
+) -> PreparedJob:
     """The job as it is to run: it only builds the tests if another node is better for running them."""
     if not (job.build.tests and caps_of(job)):
         return job

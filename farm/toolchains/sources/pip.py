@@ -18,8 +18,8 @@ from farm.errors import BadInput, FleetError
 from farm.toolchains.bundles import Archive, Machine
 from farm.toolchains.compatibility import release
 from farm.toolchains.downloads import Downloads
-from farm.toolchains.sources.local_packages import build_settings
 from farm.toolchains.pinning import check_pinned
+from farm.toolchains.sources.local_packages import build_settings
 
 # `--python-version` picks wheels for another Python, but pip would still judge markers by its own.
 PIP_FOR_TARGET = """

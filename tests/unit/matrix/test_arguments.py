@@ -42,7 +42,9 @@ def test_a_commit_reaches_only_the_step_that_names_it(plan):
 
 
 def test_a_command_without_set_can_read_a_matrix_whose_input_must_be_given(plan):
-    assert plan("inputs: {tag: }\nflags: --define=t=${{ inputs.tag }}").cells[0].inputs == {"tag": "<inputs.tag>"}
+    assert plan("inputs: {tag: }\nflags: --define=t=${{ inputs.tag }}").cells[0].inputs == {
+        "tag": "<inputs.tag>"
+    }
 
 
 def test_git_is_not_asked_by_a_matrix_that_has_no_use_for_it(plan):

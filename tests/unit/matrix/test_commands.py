@@ -72,3 +72,18 @@ def test_a_printed_recipe_works_as_a_file(plan, write):
     assert "rules_cuda" in run(recipe_command).stdout
     write("mine.yaml", run(recipe_command, "rules_cuda").stdout)
     assert plan("recipe: mine.yaml").cells[0].needs == plan("recipe: rules_cuda").cells[0].needs
+
+
+@pytest.mark.parametrize("option", ["--json", "--steps"])
+def test_a_plan_shows_no_secret_variable_or_input(write, option):
+    text = """
+        inputs: {deploy_key: none}
+        env: {API_TOKEN: xyz, INDEX: "https://ci:hunter2@h/s"}
+        flags: ["--repo_env=NPM_TOKEN=hunter2FLAG", "--define=a=${{ inputs.deploy_key }}"]
+        packages: ["a @ https://ci:hunter2@h/a.whl"]
+        package: curl https://ci:hunter2@h/x
+    """
+    shown = run(plan_command, write("matrix.yaml", text), option, "--set", "deploy_key=hunter2SET").output
+    assert "API_TOKEN" in shown
+    assert "hunter2" not in shown
+    assert "xyz" not in shown

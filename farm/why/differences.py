@@ -243,7 +243,9 @@ def key_reason(name: str) -> str:
         return f"the toolchain differs ({variable}), and it is in every action's key"
     if name.startswith(CONTENT_OF):
         path = name.removeprefix(CONTENT_OF).removesuffix(f" {NODE}")
-        path = re.sub(r" ([A-Z_][A-Z\d_]*)$", r", which \1 leads to,", path)
+        if found := re.fullmatch(r"(.*) ([A-Z_][A-Z\d_]*)", path):
+            cause = f"the content of {found[1]} differs, and {found[2]} puts it in every action's key"
+            return f"{cause}; narrow it with `affects`"
         return f"the content of {path} differs, and it is in every action's key"
     if origin == "cpu":
         return "the CPU differs, and an option such as -march=native puts it in every action's key"

@@ -77,14 +77,15 @@ def check_out(root: str, digest: str, workspace: str) -> None:
 
 
 def written_since_checkout(workspace: str) -> Set[str]:
-    """The files that steps have added or changed."""
+    """The files and links that steps have added or changed."""
     stamps, written = files.read_json(_stamps_file(workspace), {}), set()
-    for folder, _, names in os.walk(workspace):
-        for path in (f"{folder}/{name}" for name in names if name != LOCK):
+    for folder, inner, names in os.walk(workspace):
+        links = (name for name in inner if os.path.islink(f"{folder}/{name}"))
+        for path in (f"{folder}/{name}" for name in (*names, *links) if name != LOCK):
             kind, content, stamp = stamps.get(path[len(workspace) + 1 :], [LINK, "", None])
-            if stamp != _stamp(path) and os.path.isfile(path):
-                is_same = kind != LINK and os.access(path, os.R_OK) and files.sha256(path) == content
-                written.update([] if is_same else [path])
+            if stamp != _stamp(path) and (os.path.isfile(path) or os.path.isdir(path)):
+                is_file = kind != LINK and os.path.isfile(path) and os.access(path, os.R_OK)
+                written.update([] if is_file and files.sha256(path) == content else [path])
     return written
 
 

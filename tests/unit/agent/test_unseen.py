@@ -4,6 +4,7 @@ import itertools
 import os
 import shutil
 import subprocess
+import venv
 
 import pytest
 
@@ -119,6 +120,7 @@ def test_what_a_variable_names_is_in_the_key(cell, env, name, text):
         ('cc_library(linkopts = ["HERE/liba.a"])', "liba.a", "#"),
         ('genrule(cmd = "HERE/tool > $@")', "tool", SCRIPT),
         ('cxx_builtin_include_directories = ["HERE/include"]', "include/vector", "#"),
+        ('cc_library(copts = ["-IHERE/my sdk"])', "my sdk/vector", "#"),
         ('version = ctx.read("HERE/version")', "version", "#"),
         ('genrule(cmd = "cat HERE/table > $@")', "table", "#"),
         ('genrule(cmd = "cat $${SDK}/table > $@")', "sdk/table", "#"),
@@ -220,6 +222,23 @@ def test_data_that_a_step_writes_is_in_the_key(cell, file, is_named):
 @pytest.mark.parametrize("copy", ["unnamed.h", "unnamed"])
 def test_what_a_step_brings_in_from_outside_is_in_the_key(cell, copy):
     assert cell.sees("settings", steps=f"cp HERE/settings {copy}")
+
+
+def test_a_link_that_a_step_makes_counts_by_what_it_leads_to(cell):
+    assert cell.sees("sdk/a.h", steps="ln -s HERE/sdk linked")
+
+
+def test_the_packages_of_a_python_that_is_named_are_in_the_key(cell):
+    venv.create(cell.here / "venv", symlinks=True)
+    (packages,) = cell.here.glob("venv/lib/*/site-packages")
+    assert cell.sees(packages / "a.py", "#", "--python_path=HERE/venv/bin/python")
+
+
+def test_a_tool_in_the_store_adds_nothing_even_where_it_is_a_link(cell):
+    cell.write("tool", SCRIPT)
+    (cell.here / "store").mkdir()
+    (cell.here / "store/python").symlink_to(cell.here / "tool")
+    assert cell.salts("--define=python=HERE/store/python") == cell.salts()
 
 
 def test_a_declared_file_that_a_step_writes_costs_no_other_hit(cell):

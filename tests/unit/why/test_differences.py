@@ -3,7 +3,7 @@ import itertools
 import pytest
 
 from farm.why.build import LoggedBuild
-from farm.why.differences import find_obstacles
+from farm.why.differences import find_obstacles, key_reason
 from farm.why.execution_log import Action, ActionCommand, File, Inputs
 from tests.parts import history
 
@@ -116,3 +116,15 @@ def test_a_link_of_other_objects_follows_from_them():
 
     (found,) = obstacles(side("lean.o"), side("full.o"))
     assert (found.actions, found.examples) == (2, ("Cc //:t lean.o",))
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [
+        ("content of /usr/include FARM_NODE", "the content of /usr/include differs, and it is"),
+        ("content of /my sdk SDK", "the content of /my sdk differs, and SDK puts it"),
+        ("cpu FARM_NODE", "the CPU differs"),
+    ],
+)
+def test_a_file_that_split_the_key_is_named(name, reason):
+    assert key_reason(name).startswith(reason)

@@ -14,7 +14,7 @@ from farm.system import files
 BUILD_FILE = re.compile(r"(BUILD|WORKSPACE|CROSSTOOL)(\..*)?|.*\.(bzl|bazel|BUILD|tpl)")
 SCRIPT = re.compile(r"Makefile|CMakeLists\.txt|.*\.(sh|bash|cmake|mk)")
 C_CODE = re.compile(r".*\.([chCHsS]|cc|[ch]pp|[ch]xx|hh|cuh?|inc|inl)")
-OUTSIDE_INCLUDE = re.compile(r"""(?:include\s*["<]|incbin\s*\\?")(/[^"\\>\n]+)""")
+OUTSIDE_INCLUDE = re.compile(r"""(?:include\s*["<]|incbin\s*\\?")(/[^"\\>\n\0]+)""")
 PYTHON_IMPORT = re.compile(r"(?:from +\.*([\w.]*) +)?(?:import|-m) +([\w.]+)")
 MAKES_FILES = re.compile(r"ctx\.(file|template)\(")
 

@@ -4,6 +4,7 @@ No text is run or parsed in earnest, so this errs towards finding too much, whic
 """
 
 import enum
+import itertools
 import os
 import re
 from typing import Iterator, NamedTuple, Sequence, Set
@@ -38,7 +39,8 @@ class Mentions(NamedTuple):
     """It asks for code that suits the CPU that compiles it."""
 
 
-WORD = re.compile(r"""[^\s"'`,;:|&<>=()\[\]\\]+|(?<=["'])(?=(/[^"'\n]* [^"'\n]*)["'])""")
+WORD = re.compile(r"""[^\s\0"'`,;:|&<>=()\[\]\\]+""")
+QUOTED_PATH = re.compile(r"""(?<=["'])(?:-[ILB])?/[^"'\n\0 ]* [^"'\n\0\\]{1,200}(?=\\?["'])""")
 JOINED = re.compile(r"(-[ILBT]|-isystem|-iquote|-idirafter|-include|@|-(?=/))?(.*?)\}?", re.DOTALL)
 BEFORE = [
     (Intent.WRITTEN, r">|\b(tee|touch|mkdir|flock|rm)( -\w+)*| -o"),
@@ -103,8 +105,8 @@ def essence(script: str) -> str:
 
 
 def _paths(text: str, plain: Intent) -> Iterator[Mention]:
-    for word in WORD.finditer(text):
-        joined = JOINED.fullmatch(word[0] or word[1])
+    for word in itertools.chain(WORD.finditer(text), QUOTED_PATH.finditer(text)):
+        joined = JOINED.fullmatch(word[0])
         assert joined
         option, path = joined[1] or "", joined[2]
         if not path or path.startswith(("//", "-")):

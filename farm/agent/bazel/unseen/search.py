@@ -97,6 +97,7 @@ class _Search:
         self._written |= {it for it in named if self._is_new(it) and not self._contents.is_known(it)}
         self._taken: Set[Tuple[str, Intent, str]] = set()
         self._asked: Set[str] = set()
+        self._everyday: Set[str] = set()
         self._folders: Dict[Folder, Set[str]] = {}
         self._data: Dict[Value, str] = {}
         self._values: Set[Value] = set()
@@ -114,22 +115,25 @@ class _Search:
         for name, program in everyday.items():
             real = os.path.realpath(program or "/")
             if os.path.dirname(real) in DISTRIBUTIONS_OWN:
-                self._taken.add((real, Intent.NAMED, NODE))
+                self._everyday.add(real)
                 digests.append((name, self._contents.of_file(real)))
             elif program:
                 is_nodes = os.path.dirname(program) in find.SYSTEM_PATH
                 self._take(program, Intent.NAMED, NODE if is_nodes else "PATH")
         self._values.add(Value(f"{CONTENT_OF}the everyday programs", NODE, files.short_hash(digests)))
-        for program in (self._job.spec.bazel.env.get("CC"), *map(everyday.get, ("gcc", "clang", "python3"))):
-            self._take_what_it_searches(program, NODE) if program else None
+        searching = [
+            self._job.spec.bazel.env.get("CC"),
+            *map(everyday.get, ("cc", "gcc", "clang", "python3")),
+        ]
+        for program in filter(None, searching):
+            self._take_what_it_searches(program, NODE)
 
     def follow(self, found: Mentions, name: str, folder: str = "") -> None:
         """`folder` holds the file in which these were `found`."""
         if found.native:
             self._values.add(Value("cpu", name, measure.cpu()))
-        for command in found.commands:
-            program = "/" not in command and find.which(command, self._path)
-            self._take(program, Intent.NAMED, name) if program else None
+        for program in filter(None, (find.which(it, self._path) for it in found.commands if "/" not in it)):
+            self._take(program, Intent.NAMED, name)
         for path, use in found.paths:
             variable = re.match(r"\$(\w+)", path)
             owner = variable[1] if variable and variable[1] in self._job.spec.bazel.affects else name
@@ -169,8 +173,8 @@ class _Search:
         left = [it for it in paths if os.path.basename(it) not in known]
         left = [it for it in left if not any(is_under(it, folder) for folder in read)]
         code = [it for it in left if contents.CODE.fullmatch(it) or os.access(it, os.X_OK)]
-        for path in code:
-            self._take(path, Intent.READ, "")
+        for path in code:  # A link to a folder is among them.
+            self._take(path, Intent.SET, "")
         return code == left and not self._has_narrowed
 
     def take_files(self, named: Iterable[Mention]) -> None:
@@ -189,6 +193,8 @@ class _Search:
         for (path, use), names in self._folders.items():
             if any(is_under(path, it.path) and it != (path, use) for it in whole):
                 continue
+            if path in self._outputs and use in (Intent.NAMED, Intent.SET):
+                continue
             is_output = use is Intent.SET and any(is_under(it, path) for it in self._outputs)
             digest = self._contents.of_folder(Folder(path, Intent.NAMED if is_output else use))
             values.update(Value(self._label(path), name, digest) for name in names if digest)
@@ -197,20 +203,27 @@ class _Search:
         return sorted(values)
 
     def _take(self, path: str, use: Intent, name: str) -> None:
-        affects = self._job.spec.bazel.affects
-        if "\0" in path or (not os.path.exists(path) and use is not Intent.WRITTEN):
-            return
-        real = os.path.realpath(path)
         if use is Intent.WRITTEN:
-            self._outputs.add(real)
-        is_left_out = self._contents.is_known(real) or (name in affects and not any(affects[name]))
-        if is_left_out or use is Intent.WRITTEN or (real, use, name) in self._taken:
+            self._outputs.add(os.path.realpath(path))
             return
-        self._taken.add((real, use, name))
-        if os.path.isfile(real):
-            self._take_file(path, real, use, name)
+        affects = self._job.spec.bazel.affects
+        if not os.path.exists(path) or (name in affects and not any(affects[name])):
+            return
+        # Its own name is kept, since a virtual environment's Python and a compiler's link go by it.
+        path = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
+        real = os.path.realpath(path)
+        if (path, use, name) in self._taken or any(
+            map(self._contents.is_known, (os.path.normpath(path), real))
+        ):
+            return
+        self._taken.add((path, use, name))
+        if real in self._everyday and (name == NODE or NODE not in affects):
+            self._take_what_it_searches(path, name)
         elif os.path.isdir(real):
             self._take_folder(real, use, name)
+        elif os.path.isfile(real):
+            with contextlib.suppress(FileNotFoundError):
+                self._take_file(path, real, use, name)
 
     def _take_folder(self, real: str, use: Intent, name: str) -> None:
         spec = self._job.spec
@@ -225,10 +238,10 @@ class _Search:
     def _take_file(self, path: str, real: str, use: Intent, name: str) -> None:
         status = os.stat(real)
         is_code = contents.is_code(real, status.st_mode)
-        is_steps = real in self._written or (is_code and self._is_new(real))
+        is_steps = not self._written.isdisjoint([path, real]) or (is_code and self._is_new(real))
         if not (is_steps or contents.counts(real, status.st_mode, use)):
             return
-        self.unnamed.discard(real)
+        self.unnamed -= {path, real}
         text = text_of(real)
         digest = files.short_hash(self._anywhere(text)) if text else self._of_binary(path, real)
         narrowed = self._narrowed_in(text) if is_steps else []
@@ -259,9 +272,10 @@ class _Search:
 
     def _take_what_it_searches(self, program: str, name: str) -> None:
         last, folders = os.path.basename(program), []
-        if os.path.realpath(program) in self._asked:
+        asked = program if PYTHON.fullmatch(last) else os.path.realpath(program)
+        if asked in self._asked:
             return
-        self._asked.add(os.path.realpath(program))
+        self._asked.add(asked)
         if PYTHON.fullmatch(last):
             folders = contents.searched_by_python(program, self._path)
         elif COMPILER_DRIVER.fullmatch(last):

@@ -121,6 +121,7 @@ def test_what_a_variable_names_is_in_the_key(cell, env, name, text):
         ('genrule(cmd = "HERE/tool > $@")', "tool", SCRIPT),
         ('cxx_builtin_include_directories = ["HERE/include"]', "include/vector", "#"),
         ('cc_library(copts = ["-IHERE/my sdk"])', "my sdk/vector", "#"),
+        ('genrule(cmd = "cat $(location a) HERE/table > $@")', "table", "#"),
         ('version = ctx.read("HERE/version")', "version", "#"),
         ('genrule(cmd = "cat HERE/table > $@")', "table", "#"),
         ('genrule(cmd = "cat $${SDK}/table > $@")', "sdk/table", "#"),

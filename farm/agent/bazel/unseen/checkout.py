@@ -38,20 +38,27 @@ class SourceMentions(NamedTuple):
 class _Remembered(NamedTuple):
     """The last answer for a workspace."""
 
+    tree: str
     question: str
+    """A hash of all that the answer depends on, but for the texts of the files that were `read`."""
+    read: Mapping[str, str]
     answer: SourceMentions
 
 
 def source_mentions(root: str, tree: str, checkout: str, workspace: str, steps: str) -> SourceMentions:
     """`steps` is their text. The answer is kept beside the checkout for as long as it holds."""
-    memory = os.path.join(os.path.dirname(checkout), "mentions-1.json")
-    question = files.short_hash([tree, workspace, steps, __file__])
+    beside, asked = os.path.dirname(checkout), files.short_hash([workspace, steps, __file__])
+    memory = os.path.join(beside, "mentions-1.json")
     last = operation.load(memory, _Remembered)
-    if not last or last.question != question:
-        source = _Source(root, tree, os.path.relpath(workspace, checkout))
-        includes = source.outside_includes(os.path.join(os.path.dirname(checkout), "includes-1.json"))
-        last = _Remembered(question, source.read(steps, includes))
-        operation.save(memory, last)
+    if last and last.tree == tree + asked:
+        return last.answer
+    source = _Source(root, tree, os.path.relpath(workspace, checkout))
+    includes = source.outside_includes(os.path.join(beside, "includes-1.json"))
+    question = files.short_hash([asked, sorted(includes), source.shape()])
+    if not (last and last.question == question and source.has(last.read)):
+        answer = source.read(steps, includes)
+        last = _Remembered("", question, source.files_used, answer)
+    operation.save(memory, last._replace(tree=tree + asked))
     return last.answer
 
 
@@ -66,6 +73,15 @@ class _Source:
     def __init__(self, root: str, tree: str, workspace: str) -> None:
         self._root, self._tree, self._workspace = root, read_tree(root, tree), workspace
         self._names = {os.path.basename(name) for name in self._tree}
+        self.files_used: Dict[str, str] = {}
+        """The hashes, by name, of those that `read` has depended on."""
+
+    def shape(self) -> List[object]:
+        """Its names, kinds and links."""
+        return [[name, kind, kind == LINK and it] for name, (kind, it) in self._tree.items()]
+
+    def has(self, digests: Mapping[str, str]) -> bool:
+        return all(self._tree[name][1] == digest for name, digest in digests.items())
 
     def read(self, steps: str, includes: Iterable[str]) -> SourceMentions:
         step_inputs, step_paths = self._follow_steps(steps)
@@ -92,7 +108,7 @@ class _Source:
                 for file in self._files(mention.path, name) if last in self._names else ():
                     kind, digest = self._tree[file]
                     if last not in declared and (kind == PROGRAM or mention.use is Intent.READ):
-                        tools[file] = digest
+                        tools[file] = self.files_used[file] = digest
                     if file not in seen and (kind == PROGRAM or file in tools or SCRIPT.fullmatch(last)):
                         seen.add(file)
                         left.append(file)
@@ -106,7 +122,11 @@ class _Source:
         for name, (kind, digest) in self._tree.items():
             if kind != LINK and C_CODE.fullmatch(name):
                 key = digest[:20]
-                found[key] = known[key] if key in known else OUTSIDE_INCLUDE.findall(self._text(name))
+                found[key] = (
+                    known[key]
+                    if key in known
+                    else OUTSIDE_INCLUDE.findall(text_of(blob_path(self._root, digest)))
+                )
         files.write_json(memory, found)
         return {path for paths in found.values() for path in paths}
 
@@ -140,6 +160,7 @@ class _Source:
 
     def _text(self, name: str) -> str:
         kind, digest = self._tree[name]
+        self.files_used[name] = digest
         return "" if kind == LINK else text_of(blob_path(self._root, digest))
 
 

@@ -7,7 +7,7 @@ import enum
 import itertools
 import os
 import re
-from typing import Iterator, NamedTuple, Sequence, Set
+from typing import Dict, Iterator, NamedTuple, Optional, Sequence, Set, Tuple
 
 
 class Intent(enum.Enum):
@@ -42,18 +42,18 @@ class Mentions(NamedTuple):
 WORD = re.compile(r"""[^\s\0"'`,;:|&<>=()\[\]\\]+""")
 QUOTED_PATH = re.compile(r"""(?<=["'])(?:-[ILB])?/[^"'\n\0 ]* [^"'\n\0\\]{1,200}(?=\\?["'])""")
 JOINED = re.compile(r"(-[ILBT]|-isystem|-iquote|-idirafter|-include|@|-(?=/))?(.*?)\}?", re.DOTALL)
-BEFORE = [
-    (Intent.WRITTEN, r">|\b(tee|touch|mkdir|flock|rm)( -\w+)*| -o"),
-    (Intent.SEARCHED, r"-[LB]|-rpath(-link)?|(\b|LIBRARY_|COMPILER_)PATH=(\S*:)?"),
-    (
-        Intent.READ,
-        r"-[IT]|-i(system|quote|dirafter|nclude|macros|sysroot)|-(sysroot|specs|config|options-file|script)"
-        r"|-fplugin|-f[\w-]*(profile|list)[\w-]*|#\s*include|\.incbin|(CPATH|INCLUDE\w*)=(\S*:)?|(?<!<)<|@"
-        r"|(?<![\w.-])(cat|cp|source|\.|sh|bash|perl|python[\d.]*)( -\w+)*(?=\s)|"
-        r"""(?<=["'])cat|\.(read|symlink)\(""",
-    ),
-]
-USES = [(use, re.compile(rf"""(?:{before})[\s"'\\,=<]*\Z""")) for use, before in BEFORE]
+LEAD = re.compile(
+    r"(?=[-<>.#A-Zbcfmprst])(?:"  # Which spares most places the rest.
+    r"(?P<WRITTEN>>+|(?:\b(?:tee|touch|mkdir|flock|rm)(?: -\w+)*|(?<= )-o)(?=\s))"
+    r"|(?P<SEARCHED>-(?:[LB]|rpath(?:-link)?)(?![\w./$-])|(?:\b|LIBRARY_|COMPILER_)PATH=)"
+    r"|(?P<READ>-(?:[IT]|i(?:system|quote|dirafter|nclude|macros|sysroot)|sysroot|specs|config|options-file"
+    r"|script|fplugin|f[\w-]*(?:profile|list)[\w-]*)(?![\w./$-])|#\s*include|\.incbin|(?:CPATH|INCLUDE\w*)="
+    r"""|(?<!<)<(?!<)|\.(?:read|symlink)\(|(?<=["'])cat\b"""
+    r"|(?<![\w.-])(?:cat|cp|source|\.|sh|bash|perl|python[\d.]*)(?: -\w+)*(?=\s))"
+    r""")(?=[\s"'\\,=<]*(?P<paths>[^\s\0"'`,;|&<>=()\[\]\\]+)(?P<more> [^"'\n\0\\]{1,200}(?=\\?["']|\Z))?)"""
+)
+"""The words that tell what is done with the path after them, or with a list of paths."""
+MORE_TO_CAT = re.compile(r"""\bcat ((?:[^\n;|&<>`"'\\]|\\?["'](?=[$/])[^"'\n]*["'])*)""")
 COMMAND = re.compile(
     r"""(?:^|["'`|;&]|\$\(|\\n|\b(?:exec|env|xargs|then|do|else) )[ \t]*"""
     r"""(?:\w+=\S* +)*([\w.+-]+)(?= +[^\s=]|\))"""
@@ -77,21 +77,22 @@ def in_text(text: str, plain: Intent = Intent.NAMED) -> Mentions:
     text = OWN_FOLDER.sub("$0", text)
     text = re.sub(r"""\$+[{(](\w+)[})]|\$+(\w+)(?:["'](?=/))?""", lambda it: f"${it[1] or it[2]}", text)
     commands = {"".join(groups) for groups in COMMAND.findall(text)}
-    return Mentions(list(dict.fromkeys(_paths(text, plain))), sorted(commands), bool(NATIVE.search(text)))
+    return Mentions(list(_paths(text, plain)), sorted(commands), bool(NATIVE.search(text)))
 
 
 def in_setting(name: str, value: str) -> Mentions:
     """The value as a whole may be a path with spaces, or a list of them."""
     found = in_text(f"{name}={value}", Intent.SET)
-    whole = (JOINED.fullmatch(it) for it in value.split(":") if re.search(r"[\s,()=]", it))
-    paths = [Mention(it[2], _use(f"{name}={it[1] or ''}", Intent.SET)) for it in whole if it and it[2]]
+    lead = LEAD.search(f"{name}=/")
+    whole = (it for it in value.split(":") if re.search(r"[\s,()=]", it))
+    paths = list(filter(None, (_mention(it, _intent(lead) if lead else Intent.SET) for it in whole)))
     is_program = name.isupper() or name in ("--run_under", "--compiler")  # `--define=color=red` names none.
     return Mentions([*found.paths, *paths], value.split() if is_program else [], found.native)
 
 
 def declared_in(text: str) -> Set[str]:
     """The names of the files that a build file tells Bazel of, and that are in Bazel's own keys."""
-    return {os.path.basename(it[0]) for it in WORD.finditer(" ".join(DECLARATION.findall(text)))}
+    return {os.path.basename(it) for it in WORD.findall(" ".join(DECLARATION.findall(text)))}
 
 
 def are_targets(text: str) -> bool:
@@ -105,16 +106,27 @@ def essence(script: str) -> str:
 
 
 def _paths(text: str, plain: Intent) -> Iterator[Mention]:
-    for word in itertools.chain(WORD.finditer(text), QUOTED_PATH.finditer(text)):
-        joined = JOINED.fullmatch(word[0])
-        assert joined
-        option, path = joined[1] or "", joined[2]
-        if not path or path.startswith(("//", "-")):
-            continue
-        start = max(0, word.start() - (400 if path[0] in "/$~" else 32))
-        is_plain = not (option or re.search(r"[/.$]", path) or text[word.start() - 1 : word.start()] == " ")
-        yield Mention(path, plain if is_plain else _use(text[start : word.start()] + option, plain))
+    told: Dict[Tuple[str, Intent], None] = {}
+    for lead in LEAD.finditer(text):
+        words = [*lead["paths"].split(":"), *([lead["paths"] + lead["more"]] if lead["more"] else [])]
+        told.update({(word, _intent(lead)): None for word in words})
+    for files in MORE_TO_CAT.findall(text):
+        told.update({(word, Intent.READ): None for word in WORD.findall(files)})
+    others = {*WORD.findall(text), *QUOTED_PATH.findall(text)} - {word for word, _ in told}
+    return filter(None, itertools.starmap(_mention, [*told, *((word, plain) for word in sorted(others))]))
 
 
-def _use(before: str, plain: Intent) -> Intent:
-    return next((use for use, pattern in USES if pattern.search(before)), plain)
+def _intent(lead: "re.Match[str]") -> Intent:
+    return Intent[next(name for name in ("WRITTEN", "SEARCHED", "READ") if lead[name])]
+
+
+def _mention(word: str, intent: Intent) -> Optional[Mention]:
+    """An option that is joined to its path tells the intent itself."""
+    joined = JOINED.fullmatch(word)
+    assert joined
+    option, path = joined.groups("-")
+    if not path or path.startswith(("//", "-")):
+        return None
+    return Mention(
+        path, intent if option == "-" else Intent.SEARCHED if option in ("-L", "-B") else Intent.READ
+    )

@@ -38,9 +38,11 @@ class SourceMentions(NamedTuple):
 class _Remembered(NamedTuple):
     """The last answer for a workspace."""
 
+    asked: str
+    """A hash of the workspace, the steps and this code. Another release's record is never read further."""
     tree: str
     question: str
-    """A hash of all that the answer depends on, but for the texts of the files that were `read`."""
+    """A hash of the rest that the answer depends on, but for the texts of the files that were `read`."""
     read: Mapping[str, str]
     answer: SourceMentions
 
@@ -49,16 +51,17 @@ def source_mentions(root: str, tree: str, checkout: str, workspace: str, steps: 
     """`steps` is their text. The answer is kept beside the checkout for as long as it holds."""
     beside, asked = os.path.dirname(checkout), files.short_hash([workspace, steps, __file__])
     memory = os.path.join(beside, "mentions-1.json")
-    last = operation.load(memory, _Remembered)
-    if last and last.tree == tree + asked:
+    kept = files.read_json(memory, {})
+    last = operation.typed(_Remembered, kept) if kept.get("asked") == asked else None
+    if last and last.tree == tree:
         return last.answer
     source = _Source(root, tree, os.path.relpath(workspace, checkout))
     includes = source.outside_includes(os.path.join(beside, "includes-1.json"))
-    question = files.short_hash([asked, sorted(includes), source.shape()])
+    question = files.short_hash([sorted(includes), source.shape()])
     if not (last and last.question == question and source.has(last.read)):
         answer = source.read(steps, includes)
-        last = _Remembered("", question, source.files_used, answer)
-    operation.save(memory, last._replace(tree=tree + asked))
+        last = _Remembered(asked, tree, question, source.files_used, answer)
+    operation.save(memory, last._replace(tree=tree))
     return last.answer
 
 

@@ -5,6 +5,7 @@ It is done in the installation, so that it holds for any Bazel toolchain and for
 
 import glob
 import os
+import subprocess
 
 from farm.agent.protocol.toolchains import Tool
 from farm.system import files
@@ -15,6 +16,10 @@ HIDDEN = "--exclude-libs=libstdc++.a"
 
 def link_statically(folder: str, compiler: Tool) -> Tool:
     for archive in glob.glob(glob.escape(folder) + "/lib/gcc/*/*/libstdc++.a"):
+        # Its debug information would add megabytes to every library, and pass for the project's own.
+        strip = os.path.join(folder, "bin/strip")
+        subprocess.check_call([strip, "--strip-debug", "-D", "-o", archive + ".partial", archive])
+        os.replace(archive + ".partial", archive)
         # The linker looks here first, and takes a script in a library's place.
         files.write_text(archive[: -len(".a")] + ".so", "INPUT(libstdc++.a)\n", 0o644)
     _append(folder, "lib/gcc/*/*/specs", f"\n*link:\n+ {HIDDEN}\n")

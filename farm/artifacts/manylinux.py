@@ -113,9 +113,10 @@ def _drop_absolute_paths(name: str, binary: Path) -> list[str]:
     ]
     if any(listed != kept for listed in paths.values()):
         kind = [] if "runpath" in paths else ["--force-rpath"]
-        change = [*kind, "--set-rpath", ":".join(kept)] if kept else ["--remove-rpath"]
-        if (done := _run("patchelf", *change, str(binary))).returncode:
-            raise NotPortable(f"the RPATH of {name} could not be changed: {done.stderr.strip()}")
+        # Removing alone would leave the old text in the file.
+        for change in ([*kind, "--set-rpath", ":".join(kept)], *([] if kept else [["--remove-rpath"]])):
+            if (done := _run("patchelf", *change, str(binary))).returncode:
+                raise NotPortable(f"the RPATH of {name} could not be changed: {done.stderr.strip()}")
     return [tag["needed"] for tag in tags if "needed" in tag]
 
 

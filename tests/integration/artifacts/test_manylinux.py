@@ -43,6 +43,7 @@ def test_a_foreign_library_is_named_and_never_taken_from_the_controller(library,
     assert "lib/ops.so needs libother.so" in finish(binary).cause
     (made,) = finish(binary, exclude=("libother*",)).values()
     assert [name for name in zipfile.ZipFile(made).namelist() if ".so" in name] == ["lib/ops.so"]
+    assert bytes(tmp_path) not in zipfile.ZipFile(made).read("lib/ops.so")
 
 
 def test_cuda_and_frameworks_are_left_out_with_absolute_paths_and_a_tag_that_was_only_claimed(

@@ -168,8 +168,8 @@ class Rounds:
     def cold(self):
         """No farm, no cache, no outputs and no repositories. Only Bazel's process is kept, to save time."""
         matrix, copy = self._matrix(), self._here / "cold/source"
-        self._run("rm", "-rf", copy, *self._here.glob("cold/base/external/*tools.marker"))
-        shutil.copytree(self._here / "source", copy)
+        self._run("rm", "-rf", *copy.glob("*"), *self._here.glob("cold/base/external/*tools.marker"))
+        shutil.copytree(self._here / "source", copy, dirs_exist_ok=True)  # Bazel ends with its folder.
         env = {**matrix["env"], "PATH": f"{self._here}/bin:/usr/bin:/bin:/usr/local/bin"}
         script = ["bazel() { $BAZEL $@; }; bazel clean", matrix["configure"], matrix["steps"], PACKAGE]
         words = [f"{name}={value}" for name, value in {**env, "BAZEL": " ".join(self._bazel)}.items()]

@@ -27,7 +27,7 @@ services:
     ports: ["127.0.0.1:9000:9000"]
 
   history-setup:
-    image: ${MINIO_IMAGE:-minio/minio:RELEASE.2025-09-07T16-13-09Z}
+    image: ${MINIO_IMAGE:-quay.io/minio/minio:RELEASE.2025-09-07T16-13-09Z}
     entrypoint: [sh, /s3/set-up-history.sh]
     environment:
       HISTORY_S3_SECRET: ${HISTORY_S3_SECRET:?see docs/deploy.md}

@@ -37,7 +37,7 @@ services:
       minio-setup: {condition: service_completed_successfully}
 
   minio:
-    image: ${MINIO_IMAGE:-minio/minio:RELEASE.2025-09-07T16-13-09Z}
+    image: ${MINIO_IMAGE:-quay.io/minio/minio:RELEASE.2025-09-07T16-13-09Z}
     command: [server, /data]
     environment:
       MINIO_ROOT_USER: root
@@ -48,7 +48,7 @@ services:
 
   minio-setup:
     # The server's image has the client too.
-    image: ${MINIO_IMAGE:-minio/minio:RELEASE.2025-09-07T16-13-09Z}
+    image: ${MINIO_IMAGE:-quay.io/minio/minio:RELEASE.2025-09-07T16-13-09Z}
     entrypoint: [sh, /s3/set-up-minio.sh]
     environment:
       <<: *cache-keys

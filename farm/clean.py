@@ -55,7 +55,8 @@ def clean_home(journal: Journal, older_than: float, *, dry_run: bool) -> dict[st
         for run in journal.runs():
             folder = journal.run_folder(run.id)
             is_old = run.finished is not None and run.finished <= cutoff and folder.exists()
-            if is_old and not any(folder.glob("shell-*")) and (claim := journal.claim(run.id)):
+            is_needed = is_old and any([*folder.glob("shell-*"), *journal.home.glob(f"machines/{run.id}.*")])
+            if is_old and not is_needed and (claim := journal.claim(run.id)):
                 with claim:
                     specs.pop(folder, None)
                     yield folder

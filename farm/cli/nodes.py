@@ -24,7 +24,6 @@ from farm.nodes.merging import group
 from farm.nodes.node import Node
 from farm.nodes.providers.provider import on_demand
 from farm.nodes.selection import fold_names, select_nodes
-from farm.run.job import lock_name
 from farm.toolchains.compatibility import release
 from farm.units import format_size
 
@@ -67,13 +66,15 @@ def command(fleet: Fleet, nodes: Sequence[str], labels: Sequence[str], as_json: 
     for names, (cause, remedy) in group(errors):
         click.echo(f"{fold_names(names)}: {cause}\n  {remedy}".rstrip(), err=True)
     if on_demand(fleet):
-        click.echo("The nodes that exist only during a run, such as Slurm's, are not shown.", err=True)
+        click.echo(
+            "The nodes that exist only during a run, such as Slurm's or a pool's, are not shown.", err=True
+        )
 
 
 def _read_status(node: Node) -> NodeStatus:
     facts = measure_facts(node)
     tools = [tool for tool in node.call(LIST_INSTALLED, node.chosen_store) if tool.name in TOOLS]
-    work, waiting = node.call(LIST_JOBS, None), node.call(LIST_WAITING, lock_name(node))
+    work, waiting = node.call(LIST_JOBS, None), node.call(LIST_WAITING, node.lock)
     return NodeStatus(facts, node.spec.jobs or facts.default_jobs, tools, work, waiting)
 
 

@@ -28,6 +28,8 @@ class NodeSpec:
     labels: frozenset[str] = frozenset()
     slurm_job: str | None = None
     """The allocation that this node is. `local` and `host` then say where Slurm's commands run."""
+    known_hosts: str | None = None
+    """A file for its host key alone, under its name, since a new machine may have an old one's address."""
 
     @property
     def is_this_machine(self) -> bool:
@@ -95,6 +97,24 @@ class SlurmSpec:
 
 
 @dataclass(frozen=True, kw_only=True)
+class PoolSpec:
+    """A pool's machines are started and stopped by the user's commands, as each run needs them."""
+
+    name: str
+    start: str
+    stop: str
+    folder: str
+    """Where those commands run."""
+    max: int
+    idle: float = 60
+    start_timeout: float = 600
+    trust_new_hosts: bool = False
+    self_stop: str | None = None
+    node: NodeSpec
+    """What all of its machines have in common."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Mirrors:
     """Downloads come from these places instead of their usual ones."""
 
@@ -133,6 +153,7 @@ class Fleet:
     nodes: tuple[NodeSpec, ...] = (NodeSpec(name="local", local=True),)
     ssh_config: Path | None = None
     slurm: SlurmSpec | None = None
+    on_demand: tuple[PoolSpec, ...] = ()
     cache: CacheSpec = CacheSpec()
     remote_execution: RemoteExecution | None = None
     mirrors: Mirrors = field(default_factory=Mirrors)

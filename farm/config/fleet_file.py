@@ -18,6 +18,7 @@ from farm.config.fleet import (
 )
 from farm.config.fleet_endpoints import ENDPOINT_KEYS, build_endpoint
 from farm.config.fleet_nodes import HOST, NODES, NodeEntry, build_nodes
+from farm.config.fleet_pools import POOLS
 from farm.config.toolchain_key import TOOLS, ToolEntry, read_programs, read_want
 from farm.config.tools import ToolchainSpec
 from farm.documents.reader import read_yaml
@@ -66,10 +67,11 @@ def _fleet(
     toolchain: tuple[ToolchainSpec, ...] = (),
     **settings: Any,
 ) -> Fleet:
-    if nodes is None and inventory is None and "slurm" not in settings:
+    has_provider = "slurm" in settings or settings.get("on_demand")
+    if nodes is None and inventory is None and not has_provider:
         return Fleet(toolchains=toolchain, **settings)
     specs = build_nodes(nodes or (), inventory or ())
-    if not specs and "slurm" not in settings:
+    if not specs and not has_provider:
         raise ValueError("the fleet has no nodes; add one, or remove `nodes` to build on this machine")
     return Fleet(nodes=specs, toolchains=toolchain, **settings)
 
@@ -213,6 +215,7 @@ FLEET = record(
         "nodes": NODES.about("The machines, by name. A name may be a range, such as node[1-8]."),
         "inventory": _INVENTORY.about("An Ansible inventory whose hosts are nodes."),
         "slurm": _SLURM.about("Nodes that Slurm allocates for each run."),
+        "on_demand": POOLS.about("Machines that your commands start while cells wait, and stop again."),
         "cache": _CACHE.about("The embedded cache's storage, or a cache that already runs."),
         "remote_execution": _REMOTE_EXECUTION.about("A Remote Execution service that runs the actions."),
         "mirrors": _MIRRORS.about("Where downloads come from."),

@@ -13,6 +13,7 @@ import zipfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from farm.agent.protocol.jobs import LockName
 from farm.agent.protocol.operation import (
     DATA,
     EVENT,
@@ -65,6 +66,10 @@ class Node:
             return self.spec.toolchains
         chosen = os.environ.get("FARM_TOOLCHAINS")
         return os.path.abspath(os.path.expanduser(chosen)) if chosen else None
+
+    @property
+    def lock(self) -> LockName:
+        return LockName(self.name, shared=self.spec.is_open_to_others)
 
     def close(self) -> None:
         if idle := self._take_idle():

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from farm.config.fleet import Fleet, NodeSpec
 from farm.errors import NodeLost
 from farm.nodes.transports.quoting import through_login_shell
-from farm.nodes.transports.ssh.settings import LIVENESS, SSH_FAILED, ssh_command
+from farm.nodes.transports.ssh.settings import SSH_FAILED, resolve_settings, ssh_command
 from farm.nodes.transports.transport import LOGIN_SHELL, Process, connect, in_foreground
 from farm.system.threads import in_background
 
@@ -30,11 +30,12 @@ def attach(spec: NodeSpec, fleet: Fleet, argv: Sequence[str]) -> int:
 
 def _on_terminal(spec: NodeSpec, fleet: Fleet, argv: Sequence[str]) -> int:
     """OpenSSH's client is a real terminal, with raw mode, resizing and escapes, which fabric's is not."""
+    liveness = resolve_settings(spec, fleet.ssh_config).liveness
     if argv:
-        ssh = ssh_command(spec, fleet.ssh_config, "-t", "-oRemoteCommand=none", "-oLogLevel=ERROR", *LIVENESS)
+        ssh = ssh_command(spec, fleet.ssh_config, "-t", "-oRemoteCommand=none", "-oLogLevel=ERROR", *liveness)
         ssh.append(through_login_shell(f"trap : INT; (exec {shlex.join(argv)}); exit $?"))
     else:
-        ssh = ssh_command(spec, fleet.ssh_config, "-t", *LIVENESS)
+        ssh = ssh_command(spec, fleet.ssh_config, "-t", *liveness)
     status = _run_attached(ssh)
     if status == SSH_FAILED:  # It may as well be the command's own status. If it is not, this says why.
         with contextlib.closing(connect(spec, fleet)) as connection:

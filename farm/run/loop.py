@@ -16,7 +16,7 @@ from farm.errors import FarmError, FleetError
 from farm.history.activity import NodeActivity, RunActivity, write_activity
 from farm.history.journal import Journal
 from farm.history.records import CellRecord
-from farm.nodes.providers.provider import Provider, Supply, on_demand
+from farm.nodes.providers.provider import Demand, Provider, Supply, on_demand
 from farm.run.attempt import AttemptRunner
 from farm.run.cache_link import CacheLink
 from farm.run.context import RunContext
@@ -87,6 +87,7 @@ class RunLoop:
         self._party = Party(record.id, record.matrix, journal.origin(record.id).who, run.spec.priority)
         self._providers, self._audience = providers, audience
         self._supplies: list[Supply] = []
+        self._demands = [Demand()] * len(providers)
         self._workers: dict[str, Worker] = {}
         self._attempts: dict[str, AttemptRunner] = {}
         self._over = threading.Event()
@@ -96,7 +97,7 @@ class RunLoop:
     def call_nodes(self) -> None:
         for provider in self._providers:
             provider.start()
-        self._supplies = [provider.poll() for provider in self._providers]
+        self._supplies = [provider.poll(Demand()) for provider in self._providers]
         self.handle(m.NodesOffered(self._supplies))
 
     def build(self) -> None:
@@ -141,6 +142,7 @@ class RunLoop:
         if time.monotonic() >= self._activity_due:
             self._activity_due = time.monotonic() + ACTIVITY_INTERVAL
             self._note_activity(view)
+            self._demands = self.scheduler.demands()
 
     def _note_activity(self, view: RunView) -> None:
         work = tuple(
@@ -204,12 +206,12 @@ class RunLoop:
         while not self._over.wait(UPKEEP_INTERVAL):
             with contextlib.suppress(FarmError, OSError):
                 self._context.cache.revive()
-            self._supplies = list(map(self._poll, self._providers, self._supplies))
+            self._supplies = list(map(self._poll, self._providers, self._demands, self._supplies))
             self._context.post(m.NodesOffered(self._supplies))
 
-    def _poll(self, provider: Provider, last: Supply) -> Supply:
+    def _poll(self, provider: Provider, demand: Demand, last: Supply) -> Supply:
         try:
-            return provider.poll()
+            return provider.poll(demand)
         except FarmError as error:
             self._context.post(m.Noted(str(error)))
-            return Supply(last.nodes)  # No more are to be waited for.
+            return Supply(last.nodes, limit=last.limit, idle=last.idle)  # No more are to be waited for.

@@ -9,7 +9,6 @@ from collections.abc import Callable
 from farm.agent.protocol.turns import LAPSE, LEAVE_LINE, SHOW_TICKET, LineTicket, Party, Standing, TurnRequest
 from farm.errors import FarmError, NodeLost
 from farm.nodes.node import Node
-from farm.run.job import lock_name
 from farm.run.scheduler import messages as m
 from farm.run.scheduler.scheduler import RECONNECT_PATIENCE
 
@@ -63,7 +62,7 @@ class PlaceKeeper(threading.Thread):
 
     def _show(self, ticket: LineTicket) -> None:
         try:
-            standing = self._node.call(SHOW_TICKET, TurnRequest(lock_name(self._node), ticket))
+            standing = self._node.call(SHOW_TICKET, TurnRequest(self._node.lock, ticket))
         except Exception as error:  # The worker raises it again, and knows what to do with each kind.
             is_brief = isinstance(error, NodeLost) and time.monotonic() - self._answered < RECONNECT_PATIENCE
             if not (is_brief or ticket.holding):  # During a turn, the attempt finds out for itself.
@@ -79,4 +78,4 @@ class PlaceKeeper(threading.Thread):
         ticket, self._ticket = self._ticket, None
         if ticket:
             with contextlib.suppress(FarmError):  # Then it lapses.
-                self._node.call(LEAVE_LINE, TurnRequest(lock_name(self._node), ticket))
+                self._node.call(LEAVE_LINE, TurnRequest(self._node.lock, ticket))

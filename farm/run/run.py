@@ -49,7 +49,8 @@ def start_run(request: RunRequest, fleet: Fleet, journal: Journal, audience: Aud
 def start_detached(request: RunRequest, fleet: Fleet, journal: Journal, audience: Audience) -> str:
     """Returns the run's id once a controller in the background has taken it up."""
     with _team_history(fleet, journal, audience) as history:
-        run = _open(request, fleet, history, audience).record
+        opened = _open(request, fleet, history, audience)  # It holds the output folder until the end here.
+    run = opened.record
     journal.save_run(run)
     argv = [sys.executable, "-P", "-m", "farm", "resume", run.id]
     controller = detach(argv, str(journal.run_folder(run.id) / "controller.log"))
@@ -94,10 +95,11 @@ def cancel_run(run_id: str, read_fleet: FleetReader, journal: Journal, audience:
         lost = {node.name for node in run.nodes if node.lost or not node.jobs}
         names = run.visited_nodes & lost if run.status.final else run.visited_nodes
         _stop_jobs(run_id, [spec for spec in fleet.nodes if spec.name in names], fleet, audience)
+        for provider in providers_of(fleet, folder):
+            if left_behind := provider.release(audience.say):
+                audience.say(left_behind)
         if run.status.final:
             return run
-        for provider in providers_of(fleet, folder):
-            provider.release()
         if left_behind := link_cache(fleet, journal.home, folder).stop(audience.say):
             audience.say(left_behind)
         run = dataclasses.replace(run, cells=tuple(map(_cancelled, run.cells)))
@@ -141,7 +143,8 @@ def _build(run: OpenRun, fleet: Fleet, journal: Journal, audience: Audience) -> 
         loop.dismiss_workers()
         _stop_jobs(run.record.id, loop.scheduler.nodes_with_strays(), fleet, audience, LAST_TRY_SECONDS)
         for provider in providers:
-            provider.release()
+            if left_behind := provider.release(audience.say):
+                loop.handle(Noted(left_behind))
         if left_behind := cache.stop(audience.say):
             loop.handle(Noted(left_behind))
         on_error.pop_all()

@@ -49,14 +49,18 @@ def leave(request: TurnRequest, call: Call[None]) -> None:
 
 @turns.LIST_WAITING.serves
 def waiting(lock: LockName, call: Call[None]) -> Sequence[Party]:
-    line = line_order.in_order(_read_line(node_lock.lock_paths(call.root, lock)).values(), time.time())
+    line = tickets(node_lock.lock_paths(call.root, lock))
     return [it.party for it in line if not (it.holding or it.helper)]
 
 
 def is_wanted(locks: List[str], run: str) -> bool:
     """Whether another run has a cell for this node. A helper's job asks, since its controller may be gone."""
-    line = line_order.in_order(_read_line(locks).values(), time.time())
-    return any(it.party.run != run and not it.helper for it in line)
+    return any(it.party.run != run and not it.helper for it in tickets(locks))
+
+
+def tickets(locks: List[str]) -> List[LineTicket]:
+    """Those that count, in order."""
+    return line_order.in_order(_read_line(locks).values(), time.time())
 
 
 def _prefix(locks: List[str]) -> str:

@@ -2,6 +2,7 @@
 
 from typing import Mapping, NamedTuple, Optional, Sequence
 
+from farm.agent.protocol.jobs import LockName
 from farm.agent.protocol.operation import Operation
 
 BATCH_JOB = "FARM_BATCH_JOB"
@@ -88,6 +89,14 @@ class Swept(NamedTuple):
     awaited: int
 
 
+class SelfStop(NamedTuple):
+    """A shell command for a node to run once nobody has used it for `after` seconds."""
+
+    command: str
+    after: float
+    lock: LockName
+
+
 MEASURE_FACTS = Operation[None, Facts, float]("host.checkup.facts")
 """First reports the node's clock, so that a slow nvidia-smi is not mistaken for a wrong one."""
 EXAMINE_HOST = Operation[Optional[str], Host, None]("host.checkup.examine")
@@ -95,5 +104,6 @@ MEASURE_STORE = Operation[Optional[str], Volume, None]("host.checkup.store_volum
 FIND_ABSENT = Operation[ProgramQuery, Sequence[str], None]("host.checkup.absent_programs")
 RELAY = Operation[RelayRequest, None, int]("net.relay.serve")
 """Reports its port, and then carries frames of `farm.system.streams` both ways for as long as it lives."""
+ARM_SELF_STOP = Operation[SelfStop, None, None]("host.self_stop.arm")
 SWEEP = Operation[SweepRequest, Optional[Swept], None]("host.cleanup.sweep")
 """Touches nothing, and answers with nothing, while a job runs on the node."""

@@ -7,13 +7,13 @@ import re
 import secrets
 import shlex
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from farm.config.fleet import Fleet, NodeSpec, SlurmSpec
 from farm.errors import BadInput, FleetError
 from farm.nodes.node import AGENT, REMOTE_ROOT
-from farm.nodes.providers.provider import Supply
+from farm.nodes.providers.provider import Demand, Supply
 from farm.nodes.transports.transport import connect
 from farm.system.files import read_json, write_json
 
@@ -54,7 +54,7 @@ class Allocations:
                     raise
                 break  # A limit on jobs for each user, most likely. Those that got in can do the work.
 
-    def poll(self) -> Supply:
+    def poll(self, demand: Demand) -> Supply:
         """Also keeps them alive. While Slurm does not answer, the nodes are taken to be as they were."""
         try:
             self._refresh()
@@ -67,7 +67,7 @@ class Allocations:
             nodes, self._slurm.labels if self._jobs(WAITING) else None, "its Slurm allocation ended"
         )
 
-    def release(self) -> None:
+    def release(self, progress: Callable[[str], None]) -> None:
         if self._name:
             with contextlib.suppress(FleetError):  # Then they end themselves.
                 self._run(["scancel", f"--name={self._name}"])

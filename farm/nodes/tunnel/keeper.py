@@ -56,6 +56,9 @@ class Keeper:
             request = json.loads(requests.readline())
             if "stop" in request:
                 self._leave()
+            if "close" in request:
+                self._close(request["close"], then=controller)
+                return
             try:
                 answer: dict[str, Any] = {"port": self._open(request) if request else None}
             except FarmError as error:
@@ -81,6 +84,15 @@ class Keeper:
                 self._state["nodes"][name] = record
                 write_json(self._file, self._state)
         return int(record["port"])
+
+    def _close(self, name: str, then: socket.socket) -> None:
+        with self._lock:
+            tunnel = self._tunnels.pop(name, None)
+            if self._state["nodes"].pop(name, None):
+                write_json(self._file, self._state)
+        then.shutdown(socket.SHUT_RDWR)  # A tunnel that is being restored is slow to close.
+        if tunnel:
+            tunnel.close()
 
     def _make(self, record: dict[str, Any]) -> Tunnel:
         fleet = Fleet(ssh_config=record["ssh_config"] and Path(record["ssh_config"]))

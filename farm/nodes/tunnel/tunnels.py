@@ -4,6 +4,7 @@ A detached process, `farm.nodes.tunnel.keeper`, holds the tunnels, so that they 
 """
 
 import contextlib
+import functools
 import json
 import os
 import socket
@@ -44,6 +45,7 @@ class Tunnels:
         self._state_dir = state_dir.absolute()
         self._ssh_config = fleet.ssh_config and str(fleet.ssh_config.absolute())
         self._port = port
+        self._ask = functools.partial(_ask, self._state_dir)
         self._starting = threading.Lock()
 
     def open(self, spec: NodeSpec) -> int:
@@ -51,6 +53,7 @@ class Tunnels:
         if spec.is_this_machine:
             return self._port
         node = {key: getattr(spec, key) for key in NODE_KEYS}
+        node |= {"known_hosts": spec.known_hosts} if spec.known_hosts else {}
         request: dict[str, Any] = {"node": node, "ssh_config": self._ssh_config, "target": self._port}
         request["agent"] = os.environ.get("SSH_AUTH_SOCK", "")
         if not (answer := self._ask(request)):
@@ -70,15 +73,6 @@ class Tunnels:
     def stop(self) -> None:
         self._ask({"stop": True})  # It never answers: the end of the connection is the end of the keeper.
 
-    def _ask(self, request: dict[str, Any]) -> dict[str, Any] | None:
-        with contextlib.suppress(OSError, ValueError), socket.socket(socket.AF_UNIX) as keeper:
-            with socket_address(self._state_dir) as address:
-                keeper.connect(address)
-            keeper.sendall(json.dumps(request).encode() + b"\n")
-            with keeper.makefile("rb") as answers:
-                return dict(json.loads(answers.readline()))
-        return None
-
     def _start_keeper(self) -> None:
         folder = self._state_dir
         folder.mkdir(parents=True, exist_ok=True)
@@ -96,6 +90,21 @@ class Tunnels:
 
     def _keeper_failed(self) -> FleetError:
         return FleetError("the process that holds the tunnels ended", remedy=f"See {self._state_dir / LOG}.")
+
+
+def close_tunnel(state_dir: Path, node: str) -> None:
+    """For a node that is gone for good, whose address may soon be another's."""
+    _ask(state_dir, {"close": node})
+
+
+def _ask(state_dir: Path, request: dict[str, Any]) -> dict[str, Any] | None:
+    with contextlib.suppress(OSError, ValueError), socket.socket(socket.AF_UNIX) as keeper:
+        with socket_address(state_dir) as address:
+            keeper.connect(address)
+        keeper.sendall(json.dumps(request).encode() + b"\n")
+        with keeper.makefile("rb") as answers:
+            return dict(json.loads(answers.readline()))
+    return None
 
 
 @contextlib.contextmanager

@@ -1,7 +1,7 @@
 """Which nodes a run can count on."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
@@ -9,6 +9,7 @@ from farm.agent.protocol.host import Facts
 from farm.config.fleet import NodeSpec
 from farm.history.records import Blame, Failure, NodeRecord
 from farm.matrix.cell import Cell
+from farm.nodes.providers.provider import Supply
 from farm.run.scheduler.placement import Traits
 
 STRIKES = 3
@@ -23,6 +24,8 @@ class NodeState(Enum):
     READY = auto()
     WITHDRAWN = auto()
     """Its provider no longer offers it."""
+    RETIRED = auto()
+    """It was started on demand, and the run has given it back."""
 
 
 @dataclass(eq=False)
@@ -45,10 +48,16 @@ class NodeHealth:
     """The cells that it is known not to be able to build, and why."""
     declined: set[str] = field(default_factory=set)
     """The cells that it will not help with again."""
+    has_worked: bool = False
+    idle_since: float = math.inf
+
+    @property
+    def is_offered(self) -> bool:
+        return self.state not in (NodeState.WITHDRAWN, NodeState.RETIRED)
 
     @property
     def is_connected(self) -> bool:
-        return self.state not in (NodeState.UNREACHED, NodeState.WITHDRAWN)
+        return self.is_offered and self.state is not NodeState.UNREACHED
 
     @property
     def slots(self) -> int:
@@ -65,8 +74,21 @@ class FleetHealth:
 
     def __init__(self) -> None:
         self.nodes: dict[str, NodeHealth] = {}
-        self.pending: dict[int, Traits] = {}
-        """By provider: what its nodes that are still to arrive will offer."""
+        self.supplies: Sequence[Supply] = ()
+
+    @property
+    def pending(self) -> list[int]:
+        """The providers whose nodes may still arrive."""
+        return [index for index, supply in enumerate(self.supplies) if supply.pending_labels is not None]
+
+    def could_supply(self, provider: int, asked: Traits, cell: str) -> bool:
+        """A provider's nodes are taken to be alike, so those that have come speak for the rest."""
+        known = [it for it in self.nodes.values() if it.provider == provider and it.facts]
+        supply = self.supplies[provider]
+        # Waiting for one of Slurm's to have a GPU costs nothing. Starting machine after machine would.
+        has_gpu = not (known and supply.limit) or any(it.traits.gpu for it in known)
+        offered = Traits(supply.pending_labels or frozenset(), has_gpu)
+        return asked.met_by(offered) and not any(cell in it.refusals for it in known)
 
     def is_set_aside(self, node: NodeHealth) -> bool:
         """The last node standing never is: each cell's own limit on attempts ends the run instead."""
@@ -93,12 +115,15 @@ class FleetHealth:
                 return None
         suitable = list(self._suitable(asked))
         refusing = [node for node in suitable if cell in node.refusals]
-        # A provider's nodes are taken to be alike, so one that refuses speaks for those still to arrive.
-        spoken_for = {node.provider for node in refusing}
-        if any(asked.met_by(traits) for it, traits in self.pending.items() if it not in spoken_for):
+        if any(self.could_supply(provider, asked, cell) for provider in self.pending):
             return None
         if refusing:
             return refusing[0].refusals[cell]
+        if problem := next(
+            (it.problem for it in self.supplies if it.problem and it.pending_labels is None), None
+        ):
+            fix = "Check the pool's commands. Their output is in the run's folder, under `machines`."
+            return Failure(blame=Blame.FLEET, cause=f"no node is left to build it: {problem}", fix=fix)
         if not suitable and asked != Traits():
             fix = "Add such a node to the fleet, or change `requires`."
             return Failure(blame=Blame.FLEET, cause=f"no node has {asked}", fix=fix)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from farm.agent.protocol.host import Facts
 from farm.agent.protocol.turns import Standing
 from farm.config.fleet import NodeSpec
-from farm.history.records import Artifact, CellRecord, Failure, RunRecord, Status
+from farm.history.records import Artifact, CellRecord, Check, Failure, RunRecord, Status, TargetResult
 from farm.matrix.cell import Cell
 from farm.nodes.providers.provider import Supply
 
@@ -66,6 +66,9 @@ class Findings:
     fingerprint: str = ""
     key: dict[str, str] = field(default_factory=dict)
     artifacts: tuple[Artifact, ...] = ()
+    variant: str = ""
+    checks: dict[str, Check] = field(default_factory=dict)
+    tests: tuple[TargetResult, ...] = ()
     notes: tuple[str, ...] = ()
 
 
@@ -206,7 +209,7 @@ class Connect:
 
 @dataclass(frozen=True)
 class Disconnect:
-    """Its provider has taken the node back."""
+    """Its provider has taken the node back, or is about to."""
 
     node: str
 

@@ -11,8 +11,9 @@ from farm.config.fleet import NodeSpec
 from farm.history.activity import NodeWait
 from farm.history.records import Attempt, Blame, Failure, RunRecord, Status
 from farm.matrix.cell import Cell
-from farm.nodes.providers.provider import Supply
+from farm.nodes.providers.provider import Demand, Supply
 from farm.run.scheduler import messages as m
+from farm.run.scheduler.demand import demands
 from farm.run.scheduler.health import FleetHealth, NodeHealth, NodeState
 from farm.run.scheduler.messages import Ending, Outcome, Stage
 from farm.run.scheduler.placement import CellQueue, Experience, Traits, Underway, cell_to_help
@@ -139,11 +140,17 @@ class Scheduler:
         return tuple(waits)
 
     def nodes_with_strays(self) -> list[NodeSpec]:
-        return [
-            it.spec
-            for it in self._health.nodes.values()
-            if it.has_strays and it.state is not NodeState.WITHDRAWN
+        return [it.spec for it in self._health.nodes.values() if it.has_strays and it.is_offered]
+
+    def demands(self) -> list[Demand]:
+        """What the run wants of each provider. A node that is still connecting will soon take a cell."""
+        taken = self._places.waits().keys() | {name for name, it in self._by_node.items() if not it.helper}
+        spare = [
+            it
+            for name, it in self._health.nodes.items()
+            if it.is_offered and not (name in taken or it.problem or self._health.is_set_aside(it))
         ]
+        return demands(self._health, self._queue.cells(), spare, self._may_try)
 
     def handle(self, event: m.Event, now: m.Now) -> list[m.Command]:
         """The commands are to be carried out in order. An event about an attempt that is over is ignored."""
@@ -190,11 +197,9 @@ class Scheduler:
     def _take_supplies(self, supplies: Sequence[Supply]) -> None:
         nodes = self._health.nodes
         offered = {spec.name: (spec, it) for it, supply in enumerate(supplies) for spec in supply.nodes}
-        self._health.pending = {
-            provider: Traits(supply.pending_labels, gpu=True)
-            for provider, supply in enumerate(supplies)
-            if supply.pending_labels is not None
-        }
+        self._health.supplies = supplies
+        for supply in (it for it in supplies if it.problem):
+            self._records.note(f"warning: {supply.problem}")
         for name, (spec, provider) in offered.items():
             if name not in nodes:
                 nodes[name] = NodeHealth(spec, provider, has_strays=name in self._visited)
@@ -203,7 +208,7 @@ class Scheduler:
             nodes[name].state, nodes[name].hope_until = NodeState.UNREACHED, math.inf
             self._commands.append(m.Connect(spec))
         for name, node in nodes.items():
-            if name not in offered and node.state is not NodeState.WITHDRAWN:
+            if name not in offered and node.is_offered:
                 self._lose(m.NodeUnreachable(name, supplies[node.provider].why_gone, may_return=False))
                 node.state = NodeState.WITHDRAWN
                 self._commands.append(m.Disconnect(name))
@@ -320,7 +325,7 @@ class Scheduler:
         self._start(attempt, node)
 
     def _start(self, attempt: _LiveAttempt, node: NodeHealth) -> None:
-        cell = attempt.cell
+        cell, node.has_worked, node.idle_since = attempt.cell, True, math.inf
         attempt.slots = slots = min(node.slots, self._slot_limits.get(cell.id, node.slots))
         owner = self._by_node.get(self._records.cells[cell.id].node or "")
         start = m.Start(
@@ -495,7 +500,25 @@ class Scheduler:
             if node.spec.name not in self._by_node:
                 self._assign(node, underway)
                 underway = self._underway() if node.spec.name in self._by_node else underway
+        self._retire_nodes()
         self._records.set_nodes(tuple(self._health.records()))
+
+    def _retire_nodes(self) -> None:
+        """Gives back each node on demand that is lost, keeps failing, or has long had nothing to do."""
+        # A cell that is being checked may need another node's GPU, and the cells after it need nodes too.
+        is_checking = any(it.state is AttemptState.CHECKING for it in self._by_job.values())
+        for name, node in self._health.nodes.items():
+            supply = self._health.supplies[node.provider]
+            if not (supply.limit and node.is_offered) or name in self._by_node:
+                continue
+            if self._health.is_set_aside(node):
+                node.problem = node.strikes[-1][1]
+            is_idle = node.state is NodeState.READY and not self._places.has_place(name)
+            node.idle_since = min(node.idle_since, self._now.steady) if is_idle else math.inf
+            if node.problem or (self._now.steady - node.idle_since >= supply.idle and not is_checking):
+                node.state, node.hope_until = NodeState.RETIRED, -math.inf
+                self._places.leave(name)
+                self._commands.append(m.Disconnect(name))
 
     def _recall_helpers(self) -> None:
         """A cell with no node comes before helping. One whose helpers go on is still being built."""

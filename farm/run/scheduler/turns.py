@@ -36,6 +36,9 @@ class Places:
         """For an attempt that an earlier controller began, whose turn it still is."""
         self._ask(AskTurn(node=node, turn=next(self._ids), helper=helper, holding=True)).is_used = True
 
+    def has_place(self, node: str) -> bool:
+        return node in self._places
+
     def leave(self, node: str) -> None:
         if self._places.pop(node, None):
             self._emit(LeaveLine(node))

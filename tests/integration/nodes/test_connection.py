@@ -157,3 +157,20 @@ def test_a_spawned_process_outlives_its_connection(server, dial):
     server.stop()
     open(f"{node.root}/go", "w").close()
     wait_until(lambda: (server.home("node1") / "log").read_text() == "done\n", "the process to finish")
+
+
+def test_connect_timeout_holds_for_a_slow_proxy_but_does_not_hide_a_node_that_died(server, dial, monkeypatch):
+    monkeypatch.setattr("farm.nodes.transports.ssh.settings.SILENCE_LIMIT", 2)
+    delay = server.folder / "delay"
+    delay.write_text("3")
+    proxy = f"ProxyCommand sh -c 'sleep $(cat {delay}); exec ssh -F {server.ssh_config} -W %h:%p node2'"
+    with pytest.raises(NodeLost, match="no answer for 1 s"):
+        run(dial(server, first=f"{proxy}\nConnectTimeout 1"), "true")
+
+    connection = dial(server, first=f"{proxy}\nConnectTimeout 600")
+    assert run(connection, "echo", "in")[1] == b"in\n"
+
+    connection.close()
+    delay.write_text("60")
+    with pytest.raises(NodeLost, match=r"no answer for \d\d? s"):
+        run(connection, "true")

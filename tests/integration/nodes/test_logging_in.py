@@ -6,7 +6,9 @@ import subprocess
 
 import pytest
 
+from farm.config.fleet import NodeSpec
 from farm.errors import BadInput, FleetError, NodeLost
+from farm.nodes.transports.ssh.settings import resolve_settings
 from tests.parts.commands import run
 from tests.parts.loopback import free_port, wait_until
 from tests.parts.sshd import make_key
@@ -176,6 +178,20 @@ def test_jump_hosts_chain_and_proxy_commands_get_their_tokens(serve, dial):
     first = f"ProxyCommand ssh -F {server.ssh_config} -W %h:%p outer"
     assert run(dial(server, first=first), "true") == WORKS
     assert server.log.read_text().count("Accepted publickey") == 5
+
+
+@pytest.mark.parametrize(
+    ("hop", "meant"),
+    [
+        ("alice@corp.example@bastion", {"user alice@corp.example", "hostname bastion", "port 22"}),
+        ("[fd00::1]:2222", {"hostname fd00::1", "port 2222"}),
+        ("gw+site", {"hostname gw+site", "port 22"}),
+    ],
+)
+def test_a_hop_that_fits_no_url_is_understood_as_ssh_understands_it(hop, meant, tmp_path):
+    (tmp_path / "config").write_text(f"Host node1\n ProxyJump {hop}\n")
+    ssh, *arguments = resolve_settings(NodeSpec(name="node1"), tmp_path / "config").proxy
+    assert meant <= set(subprocess.check_output([ssh, "-G", *arguments], text=True).splitlines())
 
 
 def test_a_jump_host_that_refuses_is_not_a_lost_node(server, dial):

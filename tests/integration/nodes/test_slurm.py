@@ -11,6 +11,7 @@ from farm.config.fleet import Fleet, SlurmSpec
 from farm.errors import FleetError, NodeLost
 from farm.nodes.facts import measure_facts
 from farm.nodes.node import Node
+from farm.nodes.providers.provider import Demand
 from farm.nodes.providers.slurm import Allocations
 from farm.nodes.tunnel.tunnels import Tunnels
 from tests.parts.commands import Terminal, farm, is_running, read_all, run
@@ -41,7 +42,7 @@ def allocate(cluster, tmp_path):
         def allocate(ssh_config=None, state="state", patience=300, **wanted):
             fleet = Fleet(ssh_config=ssh_config, slurm=SlurmSpec(root=str(tmp_path / "roots"), **wanted))
             allocations = Allocations(fleet, tmp_path / state, patience)
-            stack.callback(allocations.release)
+            stack.callback(allocations.release, print)
             allocations.start()
             return allocations, fleet
 
@@ -49,7 +50,7 @@ def allocate(cluster, tmp_path):
 
 
 def arrived(allocations):
-    return wait_until(lambda: allocations.poll().nodes, "an allocation")
+    return wait_until(lambda: allocations.poll(Demand()).nodes, "an allocation")
 
 
 def parents_command(pid):
@@ -62,7 +63,7 @@ def parents_command(pid):
 def test_allocations_arrive_in_turn_and_a_cancelled_one_is_a_lost_node(cluster, allocate):
     allocations, fleet = allocate(count=2, cpus=CPUS, partition="build", time_limit=601, memory=1 << 30)
     [first] = arrived(allocations)
-    assert (allocations.poll().pending_labels, first.jobs) == (frozenset(), CPUS)
+    assert (allocations.poll(Demand()).pending_labels, first.jobs) == (frozenset(), CPUS)
     assert cluster.run("squeue", "-h", "-j", first.slurm_job, "-o", "%P %C %l %m") == f"build {CPUS} 11:00 1G"
     node = Node.open(first, fleet)
     process = node.connection.start(["sh", "-c", "echo up; exec sleep 600"])
@@ -72,8 +73,10 @@ def test_allocations_arrive_in_turn_and_a_cancelled_one_is_a_lost_node(cluster, 
         process.wait()
     with pytest.raises(NodeLost):
         measure_facts(node)
-    [second] = wait_until(lambda: [it for it in allocations.poll().nodes if it != first], "the other one")
-    assert (allocations.poll().pending_labels, second.root != first.root) == (None, True)
+    [second] = wait_until(
+        lambda: [it for it in allocations.poll(Demand()).nodes if it != first], "the other one"
+    )
+    assert (allocations.poll(Demand()).pending_labels, second.root != first.root) == (None, True)
 
 
 def test_a_suspended_allocation_is_used_again_when_it_resumes(cluster, project):
@@ -142,7 +145,7 @@ def test_an_allocation_is_a_node_like_any_other(cluster, stack, serve, allocate,
     # With cgroups a step's descendants die with it, so the daemon must descend from the batch job.
     wait_until(lambda: b"batch job of a Slurm" in parents_command(daemon), "the batch job to adopt it")
 
-    allocations.release()
+    allocations.release(print)
     wait_until(lambda: not is_running(daemon) and not os.path.exists(node.root), "the allocation to clean up")
 
 
@@ -156,7 +159,7 @@ def test_an_allocation_ends_itself_unless_a_controller_or_a_build_uses_it(cluste
         used = set(cluster.jobs())
         allocate(state="abandoned", patience=9)
         while len(cluster.jobs()) == 3:
-            watched.poll()
+            watched.poll(Demand())
             time.sleep(0.3)
         assert set(cluster.jobs()) == used
 

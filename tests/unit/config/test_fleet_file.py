@@ -130,3 +130,27 @@ def test_errors_never_repeat_a_secret(load, keys):
     with pytest.raises(BadInput) as error:
         load(f"cache: {{{keys}}}")
     assert "hunter2" not in f"{error.value} {error.value.remedy}"
+
+
+def test_pools_are_named_or_stand_alone_and_replace_this_machine(load):
+    fleet = load("on_demand: {start: ./up, stop: ./down, max: 2, idle: 0s, labels: a100, user: build}")
+    (pool,) = fleet.on_demand
+    assert (fleet.nodes, pool.name, pool.idle, pool.folder) == ((), "cloud", 0, str(fleet.file.parent))
+    assert (pool.node.labels, pool.node.user) == ({"a100"}, "build")
+    two = load("on_demand:\n  cpu: &pool {start: a, stop: b, max: 9}\n  gpu: *pool")
+    assert [pool.name for pool in two.on_demand] == ["cpu", "gpu"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("{start: a, max: 1}", "needs `stop`"),
+        ("{gpu: {start: a, stop: b}}", "needs `max`"),
+        ("{start: a, stop: b, max: 5000}", "from 1 to 4096"),
+        ("{My_Pool: {start: a, stop: b, max: 1}}", "lower-case letters"),
+        ("{start: a, stop: b, max: 1, host: x}", "unknown key `host`"),
+    ],
+)
+def test_a_pool_that_could_not_be_bounded_stopped_or_named_is_refused(load, text, cause):
+    with pytest.raises(BadInput, match=cause):
+        load(f"on_demand: {text}")

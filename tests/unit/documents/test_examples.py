@@ -57,7 +57,7 @@ def test_an_example_in_the_docs_loads(block, tmp_path, monkeypatch):
         assert load_plan(tmp_path / name).cells
     else:
         fleet = load_fleet(tmp_path / name)
-        assert fleet.nodes or fleet.slurm
+        assert fleet.nodes or fleet.slurm or fleet.on_demand
     validate(text, KINDS[name])
 
 

@@ -10,7 +10,7 @@ import subprocess
 import threading
 
 from farm.errors import NodeLost
-from farm.nodes.transports.ssh.settings import LIVENESS, SSH_FAILED, SshSettings
+from farm.nodes.transports.ssh.settings import SSH_FAILED, SshSettings
 from farm.system.threads import in_background
 
 OPTIONS = ("-T", "-oBatchMode=yes", "-oControlMaster=no", "-oRemoteCommand=none", "-oClearAllForwardings=yes")
@@ -44,7 +44,7 @@ class ClientLink:
 
     def _argv(self, command: str) -> list[str]:
         ssh, *destination = self._settings.command
-        return [ssh, *OPTIONS, *LIVENESS, *destination, command]
+        return [ssh, *OPTIONS, *self._settings.liveness, *destination, command]
 
 
 class ClientChannel:

@@ -1,11 +1,13 @@
 """A node behind sshd, and the commands that run on it."""
 
 import contextlib
+import math
 import re
 import shlex
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import paramiko
@@ -14,10 +16,11 @@ from farm.config.fleet import NodeSpec
 from farm.errors import FarmError, FleetError, LoginRefused
 from farm.nodes.transports.local import STDERR_TAIL
 from farm.nodes.transports.quoting import through_login_shell
+from farm.nodes.transports.ssh import settings as ssh_settings
 from farm.nodes.transports.ssh.client import ClientChannel, ClientLink
 from farm.nodes.transports.ssh.identities import NoKeyAccepted
 from farm.nodes.transports.ssh.link import BROKEN, Link
-from farm.nodes.transports.ssh.settings import resolve_settings
+from farm.nodes.transports.ssh.settings import SshSettings, resolve_settings
 from farm.system.threads import in_background
 
 MAX_LINKS = 32
@@ -44,6 +47,8 @@ class SshConnection:
         self._dialling = threading.Lock()
         self._last_failure: tuple[float, FleetError] | None = None
         """Calls from before this time get this error, and do not dial."""
+        self._first_login: float | None = None
+        """The seconds that it took."""
 
     def start(self, argv: Sequence[str], on_stderr: Callable[[bytes], object] | None = None) -> "SshProcess":
         """With `on_stderr`, stderr goes there as it comes, instead of to `wait`."""
@@ -85,7 +90,16 @@ class SshConnection:
             return link
 
     def _dial(self) -> AnyLink:
-        settings = resolve_settings(self._spec, self._ssh_config)
+        """A long `ConnectTimeout` is for the first login. Later it would hide that a node has died."""
+        settings, began = resolve_settings(self._spec, self._ssh_config), time.monotonic()
+        if self._first_login is not None:
+            enough = math.ceil(self._first_login) + ssh_settings.SILENCE_LIMIT
+            return self._log_in(replace(settings, connect_timeout=min(settings.connect_timeout, enough)))
+        link = self._log_in(settings)
+        self._first_login = time.monotonic() - began
+        return link
+
+    def _log_in(self, settings: SshSettings) -> AnyLink:
         try:
             return Link(settings)
         except NoKeyAccepted:

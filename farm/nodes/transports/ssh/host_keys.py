@@ -18,6 +18,10 @@ from farm.nodes.transports.ssh.settings import SshSettings
 CERTIFICATE = "-cert-v01@openssh.com"
 
 
+class UnknownHost(LoginRefused):
+    """No file has a key for the node, and the settings accept no new one."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class KnownKey:
     """A known_hosts file lists this key for the node."""
@@ -62,9 +66,10 @@ class KnownHosts(paramiko.MissingHostKeyPolicy):
                 f"Someone may be in between. If the node was reinstalled, run `{forget}`, then log in once.",
             )
         if settings.strictness not in ("false", "accept-new"):
-            raise self._refusal(
+            raise UnknownHost(
                 f"its host key {key.fingerprint} is not known",
-                f"Run `{shlex.join(settings.command)}` once to check and accept it, "
+                place=settings.node,
+                remedy=f"Run `{shlex.join(settings.command)}` once to check and accept it, "
                 "or set `StrictHostKeyChecking accept-new` in the SSH configuration.",
             )
         if not trusted and settings.user_known_hosts:

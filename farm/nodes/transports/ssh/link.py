@@ -100,6 +100,7 @@ class Link:
                 "sock": self._wire,
                 "transport_factory": functools.partial(_Transport, known_hosts),
                 "auth_strategy": Identities(settings),
+                "banner_timeout": settings.connect_timeout + 3 * ssh_settings.SILENCE_LIMIT,
             },
         )
         connection.client.set_missing_host_key_policy(known_hosts)
@@ -151,7 +152,7 @@ class _Transport(paramiko.Transport):
         security = self.get_security_options()
         # AES-GCM needs no separate MAC, which halves paramiko's work.
         security.ciphers = sorted(security.ciphers, key=lambda cipher: "gcm" not in cipher)
-        self.banner_timeout = self.handshake_timeout = self.auth_timeout = 3 * ssh_settings.SILENCE_LIMIT
+        self.handshake_timeout = self.auth_timeout = 3 * ssh_settings.SILENCE_LIMIT
         # The server renews the keys. When paramiko starts that, it deadlocks if a channel closes meanwhile.
         self.packetizer.REKEY_BYTES = 1 << 40
         self.packetizer.REKEY_PACKETS = 1 << 31
@@ -191,6 +192,7 @@ class Wire:
         self.went_silent = False
         self._closed = False
         self._silent_reads = self._silent_writes = 0
+        self._patience = settings.connect_timeout
         self._proxy: subprocess.Popen[bytes] | None = None
         if settings.proxy:
             self._socket, theirs = socket.socketpair()
@@ -204,9 +206,7 @@ class Wire:
                     start_new_session=True,
                 )
         else:
-            self._socket = socket.create_connection(
-                (settings.host, settings.port), ssh_settings.SILENCE_LIMIT
-            )
+            self._socket = socket.create_connection((settings.host, settings.port), self._patience)
             self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._socket.settimeout(1)
 
@@ -221,6 +221,7 @@ class Wire:
             self._check_silence()
             raise
         self._silent_reads = self._silent_writes = 0
+        self._patience = ssh_settings.SILENCE_LIMIT
         if not data:
             self._note_proxy_errors()
         return data
@@ -247,9 +248,9 @@ class Wire:
             self._proxy_errors.close()
 
     def _check_silence(self) -> None:
-        if max(self._silent_reads, self._silent_writes) >= ssh_settings.SILENCE_LIMIT:
+        if max(self._silent_reads, self._silent_writes) >= self._patience:
             self.went_silent = True
-            self.failure = f"no answer for {ssh_settings.SILENCE_LIMIT} s"
+            self.failure = f"no answer for {self._patience} s"
             self._socket.shutdown(socket.SHUT_RDWR)
 
     def _note_proxy_errors(self) -> None:

@@ -19,8 +19,6 @@ from farm.errors import BadInput, FleetError
 
 SILENCE_LIMIT = 20
 """Seconds without a byte from a node, after which it counts as lost."""
-LIVENESS = (f"-oConnectTimeout={SILENCE_LIMIT}", "-oServerAliveInterval=5", "-oServerAliveCountMax=3")
-"""The same limit, for OpenSSH's client."""
 SSH_FAILED = 255
 
 
@@ -47,6 +45,17 @@ class SshSettings:
     identities_only: bool
     agent: str | None
     environment: tuple[tuple[str, str], ...]
+    connect_timeout: int
+    """Seconds until the node's first byte. A proxy may wait long, as for a Slurm allocation."""
+
+    @property
+    def liveness(self) -> tuple[str, ...]:
+        """The same limits, as options for OpenSSH's client."""
+        return (
+            f"-oConnectTimeout={self.connect_timeout}",
+            "-oServerAliveInterval=5",
+            "-oServerAliveCountMax=3",
+        )
 
     @property
     def remedy(self) -> str:
@@ -56,6 +65,10 @@ class SshSettings:
 def ssh_command(spec: NodeSpec, ssh_config: Path | None, *options: str) -> list[str]:
     chosen = {"-F": ssh_config, "-l": spec.user, "-p": spec.port, "-i": spec.identity_file}
     flags = [word for flag, value in chosen.items() if value for word in (flag, str(value))]
+    if spec.known_hosts:
+        file = spec.known_hosts.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%")
+        flags += [f'-oUserKnownHostsFile="{file}"', f"-oHostKeyAlias={spec.name}"]
+        flags += ["-oStrictHostKeyChecking=accept-new"]
     return ["ssh", *flags, *options, "--", spec.host or spec.name]
 
 
@@ -123,6 +136,9 @@ def parse_settings(text: str, spec: NodeSpec, ssh_config: Path | None) -> SshSet
         identities_only=one["identitiesonly"] == "yes",
         agent=next(iter(paths([agent])), None),
         environment=tuple(setting.partition("=")[::2] for setting in every["setenv"]),
+        connect_timeout=int(wait)
+        if (wait := one.get("connecttimeout", "")).isdigit() and int(wait)
+        else SILENCE_LIMIT,
     )
 
 
@@ -148,9 +164,14 @@ def _tokens(settings: dict[str, str], alias: str) -> dict[str, str]:
 def _jump_command(hops: list[str], host: str, port: int, ssh_config: Path | None) -> tuple[str, ...]:
     """As ssh does it, so a jump host that needs Kerberos or an open ControlMaster works too."""
     *earlier, last = hops
+    user, _, address = last.removeprefix("ssh://").rpartition("@")
+    found = re.fullmatch(r"\[(.+)\](?::(\d+))?|([^:]+):(\d+)", address)
+    name, number = (found[1] or found[3], found[2] or found[4]) if found else (address, None)
     return (
         "ssh",
         *(["-F", str(ssh_config)] if ssh_config else []),
         *(["-J", ",".join(earlier)] if earlier else []),
-        *("-o", "BatchMode=yes", "-W", f"[{host}]:{port}", "--", f"ssh://{last.removeprefix('ssh://')}"),
+        *(["-l", user] if user else []),
+        *(["-p", number] if number else []),
+        *("-o", "BatchMode=yes", "-W", f"[{host}]:{port}", "--", name),
     )

@@ -151,7 +151,7 @@ class Warden:
                 node.call(ARM_SELF_STOP, SelfStop(pool.self_stop, pool.idle + SELF_STOP_MARGIN, node.lock))
 
     def _keep(self, name: str) -> None:
-        """Only a machine that gets work ends a row of failures, or useless ones would be replaced for ever."""
+        """Only a machine that gets work ends a row of failures, or useless ones would never end."""
         has_worked = False
         while not (self._is_ending or name in self._order.demand.unwanted):
             if not has_worked and name in self._order.demand.used:

@@ -54,6 +54,12 @@ def run_to_cancel(journal: Journal) -> RunRecord:
     raise BadInput(cause, remedy=f"Name the run to stop:{''.join(choices)}")
 
 
+def was_edited(journal: Journal, earlier: RunRecord, run: RunRecord) -> bool:
+    """Whether the source or the matrix file changed between them. An earlier release's run does not say."""
+    before, after = journal.origin(earlier.id).inputs, journal.origin(run.id).inputs
+    return bool(before and after) and before != after
+
+
 def previous_build(journal: Journal, run: RunRecord, cell: CellRecord) -> tuple[RunRecord, CellRecord] | None:
     """The cell's last build before this one. One from the same folder comes before a colleague's."""
     folder = journal.origin(run.id).folder

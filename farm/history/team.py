@@ -124,7 +124,7 @@ class TeamHistory(Journal):
         )
         with self._despite_outage():
             for other in dict.fromkeys(latest):
-                if missing and time.monotonic() < deadline and not self.is_own(other):
+                if missing and time.monotonic() < deadline and other != run.id:
                     times = _decode_times(self.shared.read(layout.times_key(other)))
                     found |= {action: times[action] for action in missing & times.keys()}
                     missing -= times.keys()

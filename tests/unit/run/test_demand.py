@@ -4,7 +4,7 @@ import itertools
 import random
 
 from farm.agent.protocol.turns import Party
-from farm.nodes.providers.pools.records import PoolMachine, MachineState
+from farm.nodes.providers.pools.records import MachineState, PoolMachine
 from farm.nodes.providers.pools.sizing import Setbacks, numbers_to_start
 from farm.nodes.providers.provider import Supply
 from farm.run.scheduler import messages as m

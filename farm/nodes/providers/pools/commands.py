@@ -71,7 +71,9 @@ def run_command(
     return printed
 
 
-def read_answer(printed: str, pool: PoolSpec, machine: PoolMachine, folder: Path) -> tuple[NodeSpec, list[str]]:
+def read_answer(
+    printed: str, pool: PoolSpec, machine: PoolMachine, folder: Path
+) -> tuple[NodeSpec, list[str]]:
     """The node at the last address that `start` printed, and any host keys that it printed too."""
     lines = [line.strip() for line in printed.splitlines() if line.strip() and not HOST_KEY.search(line)]
     found = ADDRESS.fullmatch(lines[-1].strip("\"'")) if lines else None

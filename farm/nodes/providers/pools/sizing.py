@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection
 
-from farm.nodes.providers.pools.records import PoolMachine, MachineState
+from farm.nodes.providers.pools.records import MachineState, PoolMachine
 from farm.nodes.providers.provider import Demand
 
 PAUSES = (2.0, 10.0, 300.0)

@@ -21,7 +21,7 @@ from farm.errors import FarmError, FleetError
 from farm.nodes.node import Node
 from farm.nodes.providers.pools import records
 from farm.nodes.providers.pools.commands import read_answer, run_command
-from farm.nodes.providers.pools.records import PoolMachine, MachineState, PoolOrder, PoolState
+from farm.nodes.providers.pools.records import MachineState, PoolMachine, PoolOrder, PoolState
 from farm.nodes.providers.pools.sizing import Setbacks, numbers_to_start
 from farm.nodes.transports.ssh.host_keys import UnknownHost
 from farm.nodes.tunnel.tunnels import close_tunnel
@@ -88,7 +88,9 @@ class Warden:
         if self._is_ending or not records.is_alive(order.controller) or not self._setbacks.allow_start(now):
             return []
         numbers = numbers_to_start(self._machines.values(), order.demand, order.pool.max)
-        new = [PoolMachine(name=f"farm-{order.pool.name}-{secrets.token_hex(4)}", number=it) for it in numbers]
+        new = [
+            PoolMachine(name=f"farm-{order.pool.name}-{secrets.token_hex(4)}", number=it) for it in numbers
+        ]
         before, self._machines = self._machines, self._machines | {it.name: it for it in new}
         if not self._save():
             self._machines = before

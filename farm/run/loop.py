@@ -91,6 +91,7 @@ class RunLoop:
         self._workers: dict[str, Worker] = {}
         self._attempts: dict[str, AttemptRunner] = {}
         self._over = threading.Event()
+        self._upkeep: threading.Thread | None = None
         self._activity: RunActivity | None = None
         self._activity_due = 0.0
 
@@ -102,7 +103,7 @@ class RunLoop:
 
     def build(self) -> None:
         """Returns when every cell is settled."""
-        upkeep = in_background(self._keep_up)
+        self._upkeep = in_background(self._keep_up)
         next_tick = time.monotonic()
         while not self.scheduler.is_settled:
             if time.monotonic() >= next_tick:
@@ -113,11 +114,11 @@ class RunLoop:
                 if not (worker and worker.is_dismissed):
                     self.handle(event)
         self.handle(m.Tick())
-        self._over.set()
-        upkeep.join()  # Or it could revive the cache after its end.
 
     def dismiss_workers(self) -> None:
         self._over.set()
+        if self._upkeep:
+            self._upkeep.join()  # Or it could revive the cache, or order machines, after their end.
         for worker in self._workers.values():
             worker.dismiss()
         deadline = time.monotonic() + LEAVE_PATIENCE

@@ -166,7 +166,7 @@ class Warden:
 
     def _stop(self, name: str) -> None:
         self._change(name, state=MachineState.STOPPING, starter=None, failed_stops=0)
-        close_tunnel(self._folder.parents[1], name)
+        in_background(close_tunnel, self._folder.parents[1], name)
         for tries in range(1, MOST_STOP_TRIES + 1):
             try:
                 self._run_stop(name)

@@ -11,6 +11,9 @@ CACHE_SINCE = (2,)
 """Before this Bazel cannot send the header that carries the cache's token."""
 LEASES_SINCE = (3,)
 REWRITES_SINCE = (4,)
+COMPACT_LOG_SINCE = (7, 4)
+CONDENSED_LOG = ".condensed-1.gz"
+"""Ends the name of an older Bazel's execution log, once a node has put it into the compact format."""
 LARGEST_GROUP = 16
 """The most nodes that work on one cell. Each of their actions ties up a thread in every other's Bazel."""
 
@@ -63,6 +66,12 @@ class Value(NamedTuple):
     value: str
 
 
+CONTENT_OF = "content of "
+"""With a path after it, the origin of a value that is a file's or a folder's hash."""
+NODE = "FARM_NODE"
+"""The name of the values for the node's own files, where no variable leads to them."""
+
+
 class Reach(NamedTuple):
     """The only actions that a variable can change, as the matrix's `affects` has them."""
 
@@ -113,6 +122,8 @@ class BazelSpec(NamedTuple):
     values: Sequence[Value]
     """Those that the controller knows. The launcher adds the environment, and what rc files set."""
     affects: Mapping[str, Reach]
+    steps: str = ""
+    """The text of the steps that can run before a build."""
 
 
 PROBE_CACHE = Operation[Remote, CacheProbe, None]("net.leases.probe")

@@ -9,7 +9,7 @@ from farm.agent.bazel.build_events import BazelCalls
 from farm.agent.compiles.broker import Broker
 from farm.agent.job.folder import SPEC, STATUS, StartedJob
 from farm.agent.job.log import JobLog
-from farm.agent.net.gateway import Gateway
+from farm.agent.net.gateway import CacheGateway
 from farm.agent.net.leases import Reporter
 from farm.agent.net.outbox import Outbox
 from farm.agent.protocol import operation
@@ -31,7 +31,7 @@ class Monitor:
         self._wake = threading.Event()
         self.broker = Broker(root, spec, outbox, self._wake.set) if spec.shares_compiles else None
         is_plain_cache = remote.url.startswith("grpc") and not remote.executor_jobs
-        self.gateway = Gateway(remote, outbox) if is_plain_cache else None
+        self.gateway = CacheGateway(remote, outbox) if is_plain_cache else None
         self._brake = Brake(spec.slots) if job.overbooks else None
         self._slots = spec.slots
         self._job, self._folder = job, job.folder

@@ -38,7 +38,7 @@ class Probe(enum.Enum):
     TIMED_OUT = enum.auto()
 
 
-class Gateway:
+class CacheGateway:
     """Listens on loopback, for this user alone, and watches the cache from `start` to `stop`."""
 
     def __init__(self, remote: Remote, outbox: Outbox) -> None:

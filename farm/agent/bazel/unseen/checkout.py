@@ -14,7 +14,7 @@ from farm.system import files
 BUILD_FILE = re.compile(r"(BUILD|WORKSPACE|CROSSTOOL)(\..*)?|.*\.(bzl|bazel|BUILD|tpl)")
 SCRIPT = re.compile(r"Makefile|CMakeLists\.txt|.*\.(sh|bash|cmake|mk)")
 C_CODE = re.compile(r".*\.([chCHsS]|cc|[ch]pp|[ch]xx|hh|cuh?|inc|inl)")
-OUTSIDE_INCLUDE = re.compile(r"""(?:include\s*["<]|incbin\s*\\?")(/[^"\\>\n]+)""")
+OUTSIDE_INCLUDE = re.compile(r"""(?:include\s*["<]|incbin\s*\\?")(/[^"\\>\n\0]+)""")
 PYTHON_IMPORT = re.compile(r"(?:from +\.*([\w.]*) +)?(?:import|-m) +([\w.]+)")
 MAKES_FILES = re.compile(r"ctx\.(file|template)\(")
 
@@ -38,20 +38,30 @@ class SourceMentions(NamedTuple):
 class _Remembered(NamedTuple):
     """The last answer for a workspace."""
 
+    asked: str
+    """A hash of the workspace, the steps and this code. Another release's record is never read further."""
+    tree: str
     question: str
+    """A hash of the rest that the answer depends on, but for the texts of the files that were `read`."""
+    read: Mapping[str, str]
     answer: SourceMentions
 
 
 def source_mentions(root: str, tree: str, checkout: str, workspace: str, steps: str) -> SourceMentions:
     """`steps` is their text. The answer is kept beside the checkout for as long as it holds."""
-    memory = os.path.join(os.path.dirname(checkout), "mentions-1.json")
-    question = files.short_hash([tree, workspace, steps, __file__])
-    last = operation.load(memory, _Remembered)
-    if not last or last.question != question:
-        source = _Source(root, tree, os.path.relpath(workspace, checkout))
-        includes = source.outside_includes(os.path.join(os.path.dirname(checkout), "includes-1.json"))
-        last = _Remembered(question, source.read(steps, includes))
-        operation.save(memory, last)
+    beside, asked = os.path.dirname(checkout), files.short_hash([workspace, steps, __file__])
+    memory = os.path.join(beside, "mentions-1.json")
+    kept = files.read_json(memory, {})
+    last = operation.typed(_Remembered, kept) if kept.get("asked") == asked else None
+    if last and last.tree == tree:
+        return last.answer
+    source = _Source(root, tree, os.path.relpath(workspace, checkout))
+    includes = source.outside_includes(os.path.join(beside, "includes-1.json"))
+    question = files.short_hash([sorted(includes), source.shape()])
+    if not (last and last.question == question and source.has(last.read)):
+        answer = source.read(steps, includes)
+        last = _Remembered(asked, tree, question, source.files_used, answer)
+    operation.save(memory, last._replace(tree=tree))
     return last.answer
 
 
@@ -66,6 +76,15 @@ class _Source:
     def __init__(self, root: str, tree: str, workspace: str) -> None:
         self._root, self._tree, self._workspace = root, read_tree(root, tree), workspace
         self._names = {os.path.basename(name) for name in self._tree}
+        self.files_used: Dict[str, str] = {}
+        """The hashes, by name, of those that `read` has depended on."""
+
+    def shape(self) -> List[object]:
+        """Its names, kinds and links."""
+        return [[name, kind, kind == LINK and it] for name, (kind, it) in self._tree.items()]
+
+    def has(self, digests: Mapping[str, str]) -> bool:
+        return all(self._tree[name][1] == digest for name, digest in digests.items())
 
     def read(self, steps: str, includes: Iterable[str]) -> SourceMentions:
         step_inputs, step_paths = self._follow_steps(steps)
@@ -92,7 +111,7 @@ class _Source:
                 for file in self._files(mention.path, name) if last in self._names else ():
                     kind, digest = self._tree[file]
                     if last not in declared and (kind == PROGRAM or mention.use is Intent.READ):
-                        tools[file] = digest
+                        tools[file] = self.files_used[file] = digest
                     if file not in seen and (kind == PROGRAM or file in tools or SCRIPT.fullmatch(last)):
                         seen.add(file)
                         left.append(file)
@@ -106,7 +125,11 @@ class _Source:
         for name, (kind, digest) in self._tree.items():
             if kind != LINK and C_CODE.fullmatch(name):
                 key = digest[:20]
-                found[key] = known[key] if key in known else OUTSIDE_INCLUDE.findall(self._text(name))
+                found[key] = (
+                    known[key]
+                    if key in known
+                    else OUTSIDE_INCLUDE.findall(text_of(blob_path(self._root, digest)))
+                )
         files.write_json(memory, found)
         return {path for paths in found.values() for path in paths}
 
@@ -140,6 +163,7 @@ class _Source:
 
     def _text(self, name: str) -> str:
         kind, digest = self._tree[name]
+        self.files_used[name] = digest
         return "" if kind == LINK else text_of(blob_path(self._root, digest))
 
 

@@ -1,16 +1,16 @@
 """`farm why`."""
 
 import dataclasses
-from contextlib import closing
 
 import click
 
-from farm.cli.options import json_option
+from farm.cli.options import history_option, json_option
 from farm.cli.output import echo_json
 from farm.errors import BadInput
+from farm.history.choice import meant_cell, previous_build, was_edited
 from farm.history.journal import Journal
 from farm.history.records import CellRecord, Obstacle, RunRecord
-from farm.home import farm_home
+from farm.history.team import TeamHistory
 from farm.units import counted, format_duration
 from farm.why.build import LoggedBuild
 from farm.why.compare import load_build, nearest
@@ -25,24 +25,33 @@ Side = tuple[RunRecord, CellRecord]
 @click.command()
 @click.argument("cell")
 @click.argument("other_cell", required=False)
-@click.option("--run", metavar="RUN", help="The run that CELL is in. Default: the latest.")
+@click.option("--run", metavar="RUN", help="The run that CELL is in. Default: its latest from this folder.")
 @click.option("--against", metavar="RUN", help="The run to compare with. Default: the same.")
 @json_option
-def command(cell: str, other_cell: str | None, run: str | None, against: str | None, as_json: bool) -> None:
+@history_option
+def command(
+    history: TeamHistory,
+    cell: str,
+    other_cell: str | None,
+    run: str | None,
+    against: str | None,
+    as_json: bool,
+) -> None:
     """Explain what kept CELL from sharing work, ranked by time lost.
 
     It is compared with OTHER_CELL, or with itself in the run given by --against. With neither, it is compared
-    with the most similar cell of its run, or with its own last build if it was alone.
+    with its own previous build after an edit or if it was alone, and else with its run's most similar cell.
 
     \b
     Example:
       farm why opt-3.10 opt-3.12
       farm why opt-3.10 --against 20250301-101500
     """
-    with closing(Journal(farm_home())) as journal:
-        ours = journal.find_cell(cell, journal.run(run).id)
-        theirs = _other_side(journal, ours, other_cell, against)
-        builds = load_build(journal, *ours), load_build(journal, *theirs)
+    ours = meant_cell(history, cell, run)
+    theirs = _other_side(history, ours, other_cell, against)
+    for its_run, its_cell in (ours, theirs):
+        history.fetch_actions(its_run.id, [its_cell])
+    builds = load_build(history, *ours), load_build(history, *theirs)
     obstacles = find_obstacles(*builds)
     notes = [note for side, build in zip((ours, theirs), builds, strict=True) if (note := _note(side, build))]
     compiles = ours[1].compiles
@@ -82,12 +91,11 @@ def _other_side(journal: Journal, ours: Side, other_cell: str | None, against: s
                 f"both sides are {_name(ours)}", remedy="Name another cell, or another run with --against."
             )
         return other_run, other
-    if neighbour := nearest(cell, run.cells):
+    previous, neighbour = previous_build(journal, run, cell), nearest(cell, run.cells)
+    if previous and (not neighbour or was_edited(journal, previous[0], run)):
+        return previous
+    if neighbour:
         return run, neighbour
-    for earlier in journal.runs(run.matrix, before=run.started):
-        for same in earlier.cells:
-            if same.id == cell.id and same.attempts:
-                return earlier, same
     raise BadInput(
         f"there is no other build to compare {cell.id} with", remedy="Build it again, or add a cell."
     )

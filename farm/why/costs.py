@@ -29,6 +29,7 @@ def add_costs(journal: Journal, run: RunRecord) -> RunRecord:
     tallied = [_tally(cell, journal.cell_folder(run.id, cell.id), prices) for cell in run.cells]
     unknown = prices.reported.keys() - prices.measured.keys()
     prices.reported |= exchange_prices(journal.home, prices.measured, unknown)
+    _exchange_with_team(journal, run, prices)
     cells = (
         dataclasses.replace(cell, saved_seconds=round(sum(map(prices.of, hits)), 3)) if hits else cell
         for cell, hits in tallied
@@ -47,6 +48,14 @@ class _Prices:
 
     def of(self, identity: str) -> float:
         return self.measured.get(identity) or self.reported.get(identity, 0)
+
+
+def _exchange_with_team(journal: Journal, run: RunRecord, prices: _Prices) -> None:
+    """Asks a shared history for the times that this controller lacks, and passes on all that the run used."""
+    needed = {identity[:KEY_LENGTH]: identity for identity in (*prices.measured, *prices.reported)}
+    lacking = [key for key, identity in needed.items() if not prices.of(identity)]
+    prices.reported |= {needed[key]: seconds for key, seconds in journal.action_times(run, lacking).items()}
+    journal.keep_action_times(run, {key: seconds for key, it in needed.items() if (seconds := prices.of(it))})
 
 
 def _tally(cell: CellRecord, folder: Path, prices: _Prices) -> tuple[CellRecord, tuple[str, ...]]:

@@ -16,7 +16,7 @@ from farm.errors import FarmError, FleetError
 from farm.history.activity import NodeActivity, RunActivity, write_activity
 from farm.history.journal import Journal
 from farm.history.records import CellRecord
-from farm.nodes.providers.provider import Provider, Supply, on_demand
+from farm.nodes.providers.provider import Demand, Provider, Supply, on_demand
 from farm.run.attempt import AttemptRunner
 from farm.run.cache_link import CacheLink
 from farm.run.context import RunContext
@@ -87,21 +87,23 @@ class RunLoop:
         self._party = Party(record.id, record.matrix, journal.origin(record.id).who, run.spec.priority)
         self._providers, self._audience = providers, audience
         self._supplies: list[Supply] = []
+        self._demands = [Demand()] * len(providers)
         self._workers: dict[str, Worker] = {}
         self._attempts: dict[str, AttemptRunner] = {}
         self._over = threading.Event()
+        self._upkeep: threading.Thread | None = None
         self._activity: RunActivity | None = None
         self._activity_due = 0.0
 
     def call_nodes(self) -> None:
         for provider in self._providers:
             provider.start()
-        self._supplies = [provider.poll() for provider in self._providers]
+        self._supplies = [provider.poll(Demand()) for provider in self._providers]
         self.handle(m.NodesOffered(self._supplies))
 
     def build(self) -> None:
         """Returns when every cell is settled."""
-        upkeep = in_background(self._keep_up)
+        self._upkeep = in_background(self._keep_up)
         next_tick = time.monotonic()
         while not self.scheduler.is_settled:
             if time.monotonic() >= next_tick:
@@ -112,11 +114,11 @@ class RunLoop:
                 if not (worker and worker.is_dismissed):
                     self.handle(event)
         self.handle(m.Tick())
-        self._over.set()
-        upkeep.join()  # Or it could revive the cache after its end.
 
     def dismiss_workers(self) -> None:
         self._over.set()
+        if self._upkeep:
+            self._upkeep.join()  # Or it could revive the cache, or order machines, after their end.
         for worker in self._workers.values():
             worker.dismiss()
         deadline = time.monotonic() + LEAVE_PATIENCE
@@ -141,6 +143,7 @@ class RunLoop:
         if time.monotonic() >= self._activity_due:
             self._activity_due = time.monotonic() + ACTIVITY_INTERVAL
             self._note_activity(view)
+            self._demands = self.scheduler.demands()
 
     def _note_activity(self, view: RunView) -> None:
         work = tuple(
@@ -205,12 +208,12 @@ class RunLoop:
             with contextlib.suppress(FarmError, OSError):
                 if note := self._context.cache.revive():
                     self._context.post(m.Noted(note))
-            self._supplies = list(map(self._poll, self._providers, self._supplies))
+            self._supplies = list(map(self._poll, self._providers, self._demands, self._supplies))
             self._context.post(m.NodesOffered(self._supplies))
 
-    def _poll(self, provider: Provider, last: Supply) -> Supply:
+    def _poll(self, provider: Provider, demand: Demand, last: Supply) -> Supply:
         try:
-            return provider.poll()
+            return provider.poll(demand)
         except FarmError as error:
             self._context.post(m.Noted(str(error)))
-            return Supply(last.nodes)  # No more are to be waited for.
+            return Supply(last.nodes, limit=last.limit, idle=last.idle)  # No more are to be waited for.

@@ -1,6 +1,7 @@
 """Small wheels, and the real installers that take them from an index."""
 
 import os
+import re
 import subprocess
 import sys
 import zipfile
@@ -71,10 +72,9 @@ def run_on_glibc_2_28(python, code, folder):
     root = conda.install("sysroot_linux-64=2.28") / "x86_64-conda-linux-gnu/sysroot"
     libraries = f"{root}/lib64:{root}/usr/lib64:{Path(python).resolve().parents[1]}/lib"
     loader = [root / "lib64/ld-linux-x86-64.so.2", "--inhibit-cache", "--library-path", libraries]
-    proof = (
-        "import os; print(os.confstr('CS_GNU_LIBC_VERSION'), ' /usr/lib' in open('/proc/self/maps').read())"
-    )
+    proof = "import os; print('---', os.confstr('CS_GNU_LIBC_VERSION'), open('/proc/self/maps').read())"
     command = [*loader, Path(python).resolve(), "-c", f"{code}\n{proof}"]
-    *said, last = subprocess.check_output(command, cwd=folder, env={}, text=True).splitlines()
-    assert last == "glibc 2.28 False"
-    return said
+    said, _, loaded = subprocess.check_output(command, cwd=folder, env={}, text=True).partition("--- ")
+    assert loaded.startswith("glibc 2.28 ")
+    assert not re.findall(r" /(?:usr/)?lib\S*\.so\S*", loaded), loaded
+    return said.splitlines()

@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from tests.parts.example import EXAMPLE
+from tests.parts.project import Project
 from tests.parts.workbench import script
 
 SOURCE = """\
@@ -17,6 +18,12 @@ extern "C" int length() {
 }
 """
 MODULE = "import ctypes\nassert ctypes.CDLL(__path__[0] + '/lib.so').length() == 4\n"
+
+
+@pytest.fixture
+def project(tmp_path):
+    with Project(tmp_path) as project:
+        yield project
 
 
 @pytest.mark.parametrize(

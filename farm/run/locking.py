@@ -1,6 +1,7 @@
 """Makes a matrix's lock: it asks git for the commits, and a node of each kind for its toolchains."""
 
 import threading
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -33,10 +34,11 @@ def lock_plan(plan: Plan, fleet: Fleet, home: Path, *, refresh: bool, say: Calla
             for cell in plan.cells
             if isinstance(cell.source, GitSource) and (commit := snapshots[cell.id].commit)
         }
-        workspaces = {
-            for_locking(cell.needs): store.version_folder(snapshots[cell.id].tree, cell.workspace)
-            for cell in plan.cells
-        }
+        workspaces: dict[ToolchainSpec, set[Path]] = defaultdict(set)
+        for cell in plan.cells:
+            workspaces[for_locking(cell.needs)].add(
+                store.version_folder(snapshots[cell.id].tree, cell.workspace)
+            )
         found = _pin_toolchains(workspaces, fleet, refresh, say)
     for thing in dict.fromkeys(thing for needs in workspaces for thing in beyond_a_lock(needs)):
         say(f"warning: a lock cannot pin {thing}.")
@@ -45,16 +47,16 @@ def lock_plan(plan: Plan, fleet: Fleet, home: Path, *, refresh: bool, say: Calla
 
 
 def _pin_toolchains(
-    workspaces: dict[ToolchainSpec, Path], fleet: Fleet, refresh: bool, say: Callable[[str], None]
+    workspaces: dict[ToolchainSpec, set[Path]], fleet: Fleet, refresh: bool, say: Callable[[str], None]
 ) -> list[tuple[ToolchainSpec, PlatformPins]]:
     downloads = Downloads(fleet.mirrors.rewrites, refresh=refresh)
     found: dict[Platform, PlatformPins] = {}
     one_node = threading.Lock()
 
     def pin_on(node: Node) -> None:
-        for needs, workspace in workspaces.items():
-            tools = Tools(node, needs, workspace, fleet.mirrors, downloads, say)
-            platform = (needs, tools.site.machine.arch, tools.site.machine.glibc)
+        for needs, folders in workspaces.items():
+            tools = [Tools(node, needs, it, fleet.mirrors, downloads, say) for it in sorted(folders)]
+            platform = (needs, tools[0].site.machine.arch, tools[0].site.machine.glibc)
             with one_node:
                 if platform not in found:
                     found[platform] = pin_platform(tools, needs)

@@ -1,5 +1,6 @@
 """Works out what a toolchain comes to on a node, down to each file's checksum. Nothing is installed."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,17 +20,18 @@ def for_locking(needs: ToolchainSpec) -> ToolchainSpec:
     return replace(needs, pins=replace(needs.pins or Pins(), strict=False))
 
 
-def pin_platform(tools: Tools, needs: ToolchainSpec) -> PlatformPins:
-    site, found = tools.site, list[PinnedTool]()
+def pin_platform(by_source: Sequence[Tools], needs: ToolchainSpec) -> PlatformPins:
+    """The cells that have these `needs` may differ in their source, and with that in their Bazel."""
+    tools, site, found = by_source[0], by_source[0].site, dict[str, PinnedTool]()
 
     def settle(order: Order) -> Tool:
-        site.progress(f"looking up {order.title}")
-        bundle = site.look_up(order)
-        found.append(pin_of(order, bundle))
-        return Tool(version=bundle.version)
+        if order.key not in found:
+            site.progress(f"looking up {order.title}")
+            found[order.key] = pin_of(order, site.look_up(order))
+        return Tool(version=found[order.key].version)
 
-    python = tools.walk(settle)
-    pins = PlatformPins(arch=site.machine.arch, glibc=site.machine.glibc, tools=tuple(found))
+    python, *_ = [each.walk(settle) for each in by_source]
+    pins = PlatformPins(arch=site.machine.arch, glibc=site.machine.glibc, tools=tuple(found.values()))
     if not python:
         return pins
     site.progress(f"looking up the packages for Python {python.version}")

@@ -13,11 +13,12 @@ RELOCK = "Run `farm lock` with such a node in the fleet, and commit the file."
 def pinned(order: Order, pins: Pins | None, machine: Machine) -> Order:
     """The lock is for the same wishes, so it wins even where farm would by now choose another compiler.
 
-    Only Bazel's version can have changed unseen, in the source's `.bazelversion`.
+    Only Bazel's version is chosen outside the matrix, by each source's `.bazelversion`.
     """
     platform = pins and pins.on(machine.arch, machine.glibc)
-    pin = next((it for it in (platform.tools if platform else ()) if it.tool == order.tool), None)
-    if not pin or (order.tool == "bazel" and pin.asked != order.version):
+    own = (it for it in (platform.tools if platform else ()) if it.tool == order.tool)
+    pin = next((it for it in own if it.tool != "bazel" or it.asked == order.version), None)
+    if not pin:
         if pins and pins.strict:
             cause = f"the lock has no {order.title} for {machine.arch} with glibc {machine.glibc}"
             raise BadInput(cause, place="--locked", remedy=RELOCK)

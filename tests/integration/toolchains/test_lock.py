@@ -114,3 +114,22 @@ def test_packages_are_held_to_their_versions_and_checksums(bench, tmp_path, monk
     wheel(links, "farm_b", value="'tampered'")
     with pytest.raises(BadInput, match=r"farm_b-1\.0.* the lock does not have"):
         pip.fetch(["farm_a"], pins=pins)
+
+
+def test_sources_that_want_different_bazels_each_get_a_pin_from_the_mirror(project, site, world):
+    site.login = None
+    project.local_fleet(1, mirrors={"bazel": site.url})
+    for version in ("6.5.0", "7.4.1"):
+        project.write(f"{version}/.bazelversion", version)
+        site.put(f"{version}/bazel-{version}-linux-x86_64", f"#!/bin/sh\necho bazel {version}".encode())
+    sources = {"matrix": {"release": ["6.5.0", "7.4.1"]}, "source": "${{ matrix.release }}"}
+    project.write("matrix.yaml", {**sources, "package": "true"})
+    project.farm("lock")
+
+    site.put("7.4.1/bazel-7.4.1-linux-x86_64", b"#!/bin/sh\necho another")
+    world("second")
+    project.local_fleet(1, mirrors={"bazel": site.url})
+    same, changed = project.build(None, "--locked", status=1)["cells"]
+
+    assert (same["status"], same["toolchain"]["bazel"]) == ("passed", "6.5.0")
+    assert "which the lock does not have" in changed["failure"]["cause"]

@@ -19,7 +19,7 @@ unit: .venv/installed
 
 integration: .venv/installed
 	$(BIN)/python -m tests.parts.debian
-	$(BIN)/pytest --numprocesses=2 --dist=loadfile --durations=10 tests/integration
+	$(BIN)/pytest --numprocesses=3 --dist=loadfile --durations=10 tests/integration
 
 soak: .venv/installed
 	$(BIN)/pytest tests/soak

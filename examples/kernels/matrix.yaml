@@ -1,7 +1,5 @@
 name: kernels
 source: .
-inputs:
-  publish: ""  # --set publish=s3://BUCKET/PREFIX
 matrix:
   compute_cap: ["8.0", "9.0"]
   mode: [opt, dbg]
@@ -21,3 +19,5 @@ flags:
 artifacts: [bazel-bin/*.whl]
 wheels: {variant: true, manylinux: 2_28}
 publish: ${{ inputs.publish }}
+inputs:
+  publish: ""  # --set publish=s3://BUCKET/PREFIX

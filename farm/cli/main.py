@@ -10,11 +10,13 @@ import click
 from farm.cli.options import config_option
 from farm.documents.suggest import suggest
 from farm.errors import FarmError, FleetError
+from farm.redaction import redact
 
 # Each is the `command` of the module of its name. It is imported only when used, so that `--help` is instant.
 COMMANDS = {
     "build-matrix": "Build every cell of a matrix.",
     "plan": "Expand and check a matrix, without building.",
+    "lock": "Pin a matrix's sources, toolchains and packages.",
     "init": "Write starter files for a Bazel workspace.",
     "recipe": "List or print the built-in recipes.",
     "schema": "Print the JSON Schema of a file, for editors.",
@@ -25,6 +27,7 @@ COMMANDS = {
     "why": "Explain why two builds did not share work.",
     "diagnose": "Explain a failed build's log.",
     "report": "Write a run's HTML, JUnit or Markdown report.",
+    "index": "Make a package index of a run's wheels.",
     "serve": "Serve web pages of the team's runs.",
     "nodes": "Show the fleet.",
     "provision": "Install toolchains on nodes.",
@@ -92,7 +95,7 @@ def main() -> None:
 
 
 def _fail(error: FarmError) -> None:
-    click.echo(f"error: {error}", err=True)
+    click.echo(f"error: {redact(str(error))}", err=True)
     if error.remedy:
-        click.echo(f"  {error.remedy}", err=True)
+        click.echo(f"  {redact(error.remedy)}", err=True)
     sys.exit(error.exit_status)

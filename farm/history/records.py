@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 STEPS = ("queue", "provision", "source", "configure", "analysis", "execution", "package", "verify")
+UNTESTED = "The smoke test did not run"
+"""How a cell's note begins. In a run from before there were `checks`, nothing else says so."""
 
 
 class Status(StrEnum):
@@ -52,10 +54,9 @@ class Artifact:
 
 
 class Check(StrEnum):
-    """What became of one of the checks that a cell asks for."""
+    """What became of one of the checks that a cell asks for. One that failed is the cell's failure."""
 
     PASSED = "passed"
-    FAILED = "failed"
     NOT_RUN = "not run"
     """No node could run it, so the cell's artifacts are not released."""
 
@@ -182,7 +183,8 @@ class CellRecord:
 
     @property
     def is_releasable(self) -> bool:
-        return self.status is Status.PASSED and Check.NOT_RUN not in self.checks.values()
+        untested = Check.NOT_RUN in self.checks.values() or any(it.startswith(UNTESTED) for it in self.notes)
+        return self.status is Status.PASSED and not untested
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -207,6 +209,8 @@ class RunRecord:
     status: Status = Status.RUNNING
     finished: float | None = None
     leases: bool = True
+    named: bool = False
+    """`--name` gave it the name in `matrix`."""
     nodes: tuple[NodeRecord, ...] = ()
     cells: tuple[CellRecord, ...] = ()
     notes: tuple[str, ...] = ()

@@ -9,16 +9,26 @@ from farm.config.toolchain_key import SOURCES
 from farm.config.tools import ToolSpec
 from farm.matrix.cell import Build, Cell, GitSource, Patch, Plan, Scope, Step
 from farm.matrix.tools import stand_in_variables
-from farm.redaction import redact_url
+from farm.redaction import redact, redact_all, redact_url, redact_variables, secrets_in
 from farm.units import format_duration
 
 
 def plan_json(plan: Plan) -> dict[str, Any]:
-    return {"name": plan.name, "cells": [_cell_json(cell) for cell in plan.cells], "warnings": plan.warnings}
+    """Scripts select cells by their names and values, so only logins are masked in those."""
+    cells = []
+    for cell in plan.cells:
+        names = {"id": cell.id, "values": dict(cell.values), "matrix": cell.matrix, "after": cell.after}
+        cells.append(redact_all(names, ()) | redact_all(_cell_json(cell), _secrets(cell)))
+    return {"name": plan.name, "cells": cells, "warnings": [*map(redact, plan.warnings)]}
 
 
 def cell_steps(cell: Cell) -> Iterator[tuple[str, str]]:
     """What happens to `cell`, in order, as a label and its text."""
+    secrets = _secrets(cell)
+    return ((label, redact(text, secrets)) for label, text in _steps(cell))
+
+
+def _steps(cell: Cell) -> Iterator[tuple[str, str]]:
     build = _build(cell)
     yield "source", " at ".join(filter(None, _source(cell).values()))
     if cell.workspace != ".":
@@ -28,6 +38,8 @@ def cell_steps(cell: Cell) -> Iterator[tuple[str, str]]:
         yield "node", "with " + ", ".join(sorted(cell.labels) + ["a GPU"] * cell.gpu)
     for tool, want in _tools(cell).items():
         yield "install", _tool(tool, want)
+    if cell.needs.pins:
+        yield "install", "at the versions in the lock"
     if cell.needs.programs:
         yield "install", f"{', '.join(cell.needs.programs)} from conda"
     if cell.needs.packages:
@@ -51,10 +63,14 @@ def cell_steps(cell: Cell) -> Iterator[tuple[str, str]]:
         yield "test", _bazel("test", build.flags, build.tests)
     yield from (("package", _script(step)) for step in build.package)
     yield from (("keep", pattern) for pattern in build.artifacts)
+    if cell.wheels.variant:
+        yield "wheels", f"add +{cell.wheels.variant} to their versions"
+    if cell.wheels.manylinux:
+        yield "wheels", f"check and tag as manylinux_{cell.wheels.manylinux.replace('.', '_')}"
     if build.artifacts and (checks := _checks(cell)):
         yield "verify", ", ".join(checks)
     if build.smoke:
-        yield "smoke", _script(build.smoke)
+        yield "smoke", "# required\n" * cell.smoke_required + _script(build.smoke)
     if cell.publish:
         yield "publish", cell.publish
     if cell.timeout:
@@ -65,19 +81,18 @@ def cell_steps(cell: Cell) -> Iterator[tuple[str, str]]:
 
 def _cell_json(cell: Cell) -> dict[str, Any]:
     return {
-        "id": cell.id,
-        "values": dict(cell.values),
-        "matrix": cell.matrix,
-        "after": cell.after,
         "source": _source(cell),
         "workspace": cell.workspace,
         "toolchain": {tool: dataclasses.asdict(want) for tool, want in _tools(cell).items()},
+        "locked": cell.needs.pins is not None,
         "programs": cell.needs.programs,
         "packages": cell.needs.packages,
         "packages_no_deps": cell.needs.packages_no_deps,
         "edits": [{key: str(value) for key, value in vars(edit).items()} for edit in cell.edits],
         "affects": {name: dataclasses.asdict(scope) for name, scope in cell.affects.items()},
         **dataclasses.asdict(_build(cell)),
+        "smoke_required": cell.smoke_required,
+        "wheels": dataclasses.asdict(cell.wheels),
         "verify": dataclasses.asdict(cell.verify),
         "publish": cell.publish,
         "requires": {"labels": sorted(cell.labels), "gpu": cell.gpu},
@@ -87,12 +102,36 @@ def _cell_json(cell: Cell) -> dict[str, Any]:
 
 
 def _build(cell: Cell) -> Build:
-    return cell.bind(stand_in_variables(cell.needs))
+    """With the values of secret variables masked, however short."""
+    build = cell.bind(stand_in_variables(cell.needs))
+
+    def masked(step: Step) -> Step:
+        return dataclasses.replace(step, env=redact_variables(step.env))
+
+    return dataclasses.replace(
+        build,
+        env=redact_variables(build.env),
+        configure=tuple(map(masked, build.configure)),
+        steps=tuple(map(masked, build.steps)),
+        package=tuple(map(masked, build.package)),
+        smoke=build.smoke and masked(build.smoke),
+    )
+
+
+def _secrets(cell: Cell) -> list[str]:
+    build = cell.bind(stand_in_variables(cell.needs))
+    steps = [*build.configure, *build.steps, *build.package, *filter(None, [build.smoke])]
+    variables = [
+        pair for env in (cell.inputs, build.env, *(step.env for step in steps)) for pair in env.items()
+    ]
+    return secrets_in(variables, [*build.flags, *(step.script for step in steps)])
 
 
 def _source(cell: Cell) -> dict[str, str | None]:
     if isinstance(cell.source, GitSource):
-        return {"git": redact_url(cell.source.url), "ref": cell.source.ref}
+        return {"git": redact_url(cell.source.url), "ref": cell.source.ref} | (
+            {"commit": cell.source.commit} if cell.source.commit else {}
+        )
     return {"folder": str(cell.source)}
 
 

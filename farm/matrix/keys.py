@@ -10,7 +10,7 @@ from farm.documents.scalars import VARIABLE_NAME, matching
 from farm.documents.shapes import TEXT, declared, either, list_of, table_of
 from farm.documents.tree import Text
 from farm.matrix.bazel_words import read_flags, read_targets
-from farm.matrix.grid import CONDITION, GRID, Condition, Grid
+from farm.matrix.grid import CONDITION, GRID, NAME_PATTERN, Condition, Grid
 from farm.matrix.releases import Releases, parse_releases
 
 Texts = tuple[Text, ...]
@@ -31,6 +31,24 @@ class StepEntry:
     env: Annotated[Mapping[Text, Text], _ENV.about("For this step alone.")] = field(default_factory=dict)
     timeout: Annotated[Text | None, TEXT.about("Such as 20m.")] = None
     if_: Annotated[Condition, _IF] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SmokeEntry(StepEntry):
+    """The `smoke` key is a step that runs with the wheels installed."""
+
+    required: Annotated[Text | None, TEXT.about("Fail the cell if no node can run it.")] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class WheelsEntry:
+    """The `wheels` key says what makes the built wheels fit to release."""
+
+    variant: Annotated[
+        Text | None, TEXT.about("true for a local version made from the axes, or that version's text.")
+    ] = None
+    manylinux: Annotated[Text | None, TEXT.about("Such as 2_28: build, check and tag for that glibc.")] = None
+    exclude: Annotated[Texts, _TEXTS.about("Globs of further libraries that users have themselves.")] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,13 +133,17 @@ class Layer:
     tests: Annotated[Texts | None, _TARGETS.about("For bazel test.")] = None
     package: Annotated[tuple[StepEntry, ...] | None, _STEPS.about("Scripts that run after the tests.")] = None
     artifacts: Annotated[Texts | None, _TEXTS.about("Globs of the files to keep.")] = None
+    wheels: Annotated[WheelsEntry | None, declared(WheelsEntry).about("Variants and manylinux.")] = None
     verify: Annotated[
         VerifyEntry | None,
         either(_ALL_CHECKS, declared(VerifyEntry)).about(
             "Which checks the artifacts must pass; false for none."
         ),
     ] = None
-    smoke: Annotated[StepEntry | None, _STEP.about("Runs with the wheels installed, on a GPU node.")] = None
+    smoke: Annotated[
+        SmokeEntry | None,
+        declared(SmokeEntry, short="run").about("Runs with the wheels installed, on a GPU node."),
+    ] = None
     publish: Annotated[Text | None, TEXT.about("s3://BUCKET/PREFIX for the artifacts.")] = None
     timeout: Annotated[Text | None, TEXT.about("For the whole cell, such as 6h.")] = None
     allow_failure: Annotated[
@@ -225,6 +247,12 @@ class MatrixFile(Layer):
         RecipeEntry | None, declared(RecipeEntry, short="name").about("How the project is built.")
     ] = None
     matrix: Annotated[Grid | None, GRID.about("The axes. Each combination of values is a cell.")] = None
+    inputs: Annotated[
+        Mapping[Text, Text],
+        table_of(TEXT, matching(NAME_PATTERN, "names made of letters, digits, _ and -")).about(
+            "Values that --set can change, each with its default."
+        ),
+    ] = field(default_factory=dict)
     needs: Annotated[
         tuple[NeedsEntry, ...],
         list_of(declared(NeedsEntry, short="file")).about("Matrices whose wheels this one is built against."),

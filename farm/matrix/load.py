@@ -1,5 +1,6 @@
 """From a matrix file to a `Plan`: read, expand, select, follow `needs`, resolve."""
 
+import functools
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -10,37 +11,52 @@ from farm.documents.suggest import suggest
 from farm.documents.tree import Place, Text, is_blank
 from farm.errors import BadInput
 from farm.matrix import review
+from farm.matrix.arguments import Arguments, check_inputs_exist, input_values
 from farm.matrix.axes import Speller
-from farm.matrix.cell import Cell, Plan
+from farm.matrix.cell import Cell, Plan, Revision, RevisionFinder
 from farm.matrix.expand import Values, expand
 from farm.matrix.grid import Grid
 from farm.matrix.ids import cell_ids, safe_name
 from farm.matrix.keys import MATRIX_FILE, NeedsEntry, Recipe
 from farm.matrix.layers import holds
+from farm.matrix.lock import Lock, LockInUse, read_lock
 from farm.matrix.recipe import read_recipe, recipe_path
 from farm.matrix.resolve import Matrix, resolve
 from farm.matrix.weight import check_weight
+from farm.matrix.wheels import automatic_variants
 
 MAX_FILES = 64
+NO_ARGUMENTS = Arguments(complete=False)
 
 
 def load_plan(
-    path: Path, *, only: Sequence[str] = (), native_caps: Callable[[], Sequence[str]] | None = None
+    path: Path,
+    *,
+    only: Sequence[str] = (),
+    native_caps: Callable[[], Sequence[str]] | None = None,
+    arguments: Arguments = NO_ARGUMENTS,
+    revisions: RevisionFinder = lambda *_: Revision(),
+    find_lock: Callable[[Path], Lock | None] = read_lock,
 ) -> Plan:
-    """`native_caps` gives the caps of the fleet's GPUs. Without it, `compute_cap: native` stays as it is."""
-    planner = _Planner(Speller(native_caps))
+    """`native_caps` gives the caps of the fleet's GPUs. Without it, `compute_cap: native` stays as it is.
+
+    Without `revisions`, the source's variables are stand-ins such as `<source.commit>`.
+    """
+    lock = LockInUse(path, find_lock(path), strict=arguments.locked)
+    planner = _Planner(Speller(native_caps), arguments, revisions, lock)
     top = planner.open(path, ())
+    check_inputs_exist(arguments.inputs, planner.input_names)
     for number in select(top.cells, only, planner.spell):
         planner.add(top, number)
     return Plan(
-        name=top.matrix.name,
+        name=arguments.name or top.matrix.name,
         file=path.absolute(),
         cells=tuple(planner.cells.values()),
         warnings=tuple(dict.fromkeys(planner.warnings)),
     )
 
 
-def read_matrix(path: Path, spell: Speller) -> Matrix:
+def read_matrix(path: Path, spell: Speller, arguments: Arguments, lock: LockInUse) -> Matrix:
     tree = read_yaml(path)
     if is_blank(tree):
         raise tree.place.error("the file is empty", "`farm init` writes a starter.")
@@ -52,6 +68,9 @@ def read_matrix(path: Path, spell: Speller) -> Matrix:
         grid=file.matrix or Grid(Place(path, 1), {}),
         recipe=read_recipe(recipe_path(file.recipe.name)) if file.recipe else Recipe(),
         spell=spell,
+        inputs=input_values(file.inputs, arguments),
+        ref=arguments.ref,
+        lock=lock,
     )
     review.check_names(matrix)
     review.check_versions(matrix)
@@ -102,10 +121,18 @@ class Expanded:
     def __init__(self, matrix: Matrix, prefix: str) -> None:
         self.matrix = matrix
         self.cells = expand(matrix.grid, matrix.spell)
-        texts = [*review.settings_in(matrix.tree), *matrix.recipe_texts]
-        check_weight(texts, self.cells, {}, matrix.grid.place)
+        check_weight([*matrix.texts, *matrix.recipe_texts], self.cells, matrix.inputs, matrix.grid.place)
         self.ids = cell_ids(self.cells, matrix.grid.naming, prefix=prefix)
         self.dependencies: list[Dependency] = []
+
+    def variant(self, number: int) -> str:
+        return self._variants[number] if self._variants else ""
+
+    @functools.cached_property
+    def _variants(self) -> list[str]:
+        if not any(layer.wheels for layer in self.matrix.layers):
+            return []
+        return automatic_variants(self.cells, self.matrix.grid.naming, self.matrix.tool_axes)
 
 
 class Dependency:
@@ -150,8 +177,12 @@ class Dependency:
 class _Planner:
     """A planner gathers the cells of a matrix and of those that it needs, each once."""
 
-    def __init__(self, spell: Speller) -> None:
+    def __init__(
+        self, spell: Speller, arguments: Arguments, revisions: RevisionFinder, lock: LockInUse
+    ) -> None:
         self.spell = spell
+        self._arguments, self._revisions, self._lock = arguments, revisions, lock
+        self.input_names: list[str] = []
         self.cells: dict[str, Cell] = {}
         self.warnings: list[str] = []
         self._files: dict[Path, Expanded] = {}
@@ -161,7 +192,11 @@ class _Planner:
         real = Path(os.path.realpath(path))
         if real in self._files:
             return self._files[real]
-        matrix = read_matrix(path, self.spell)
+        # A matrix that is needed has a source of its own, which `--ref` says nothing about.
+        matrix = read_matrix(
+            path, self.spell, replace(self._arguments, ref=None) if needed_by else self._arguments, self._lock
+        )
+        self.input_names += matrix.file.inputs
         self.warnings += review.doubts(matrix)
         expanded = Expanded(matrix, prefix=(safe_name(matrix.name) or "needed") if needed_by else "")
         while self._ids & {cell_id.lower() for cell_id in expanded.ids}:
@@ -186,7 +221,11 @@ class _Planner:
             # A wheel installs only under the Python that it was built for.
             python = next((cell.needs.python for cell in earlier if cell.needs.python), None)
             inherited = {"python": python} if python else {}
-            cell, warnings = resolve(expanded.matrix, cell_id, values, inherited)
+            cell, warnings = resolve(
+                expanded.matrix, cell_id, values, inherited, self._revisions, expanded.variant(number)
+            )
+            cell = self._lock.cell(cell)
+            warnings += self._lock.staleness(cell, ref_was_given=bool(expanded.matrix.ref))
             self.cells[cell_id] = replace(cell, after=tuple(dict.fromkeys(cell.id for cell in earlier)))
             self.warnings += warnings
         return self.cells[cell_id]

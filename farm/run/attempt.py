@@ -8,7 +8,6 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from farm.agent.protocol import jobs
@@ -17,11 +16,11 @@ from farm.errors import BadInput, FarmError, LoginRefused, NodeLost
 from farm.history.records import Blame, Failure
 from farm.nodes.node import Node
 from farm.run import out_folder
-from farm.run.checks.smoke import smoke_test
+from farm.run.checks.tests import collect_tests, placing_tests
 from farm.run.checks.verdict import judge
-from farm.run.checks.verify import check_contents, import_wheels
-from farm.run.collect import collect, publish_cell
+from farm.run.collect import collect
 from farm.run.context import RunContext
+from farm.run.delivery import Delivery
 from farm.run.job import PreparedJob, Role
 from farm.run.scheduler import messages as m
 from farm.run.scheduler.messages import Ending, Findings, Outcome, Stage
@@ -50,7 +49,7 @@ class AttemptRunner:
         self._heard = 0.0
         """When the node last said how the build is going."""
         self._seconds: dict[str, float] = {}
-        self._findings: Findings | None = None
+        self._delivery: Delivery | None = None
 
     def obey(self, command: m.Proceed | m.Stop | m.Drop) -> None:
         """Called on the scheduler's thread."""
@@ -69,7 +68,7 @@ class AttemptRunner:
             (Stage.BUILD, self._build, None),  # The node times its own steps.
             (Stage.COLLECT, self._collect, None),
             (Stage.CHECK, self._check, "verify"),
-            (Stage.SMOKE, self._smoke, "verify"),
+            (Stage.SMOKE, self._try_on_gpu, "verify"),
             (Stage.PUBLISH, self._publish, "verify"),
         )
         try:
@@ -80,8 +79,9 @@ class AttemptRunner:
                 if step:
                     self._seconds[step] = self._seconds.get(step, 0) + time.monotonic() - began
                 if outcome:
-                    if stage is not Stage.PUBLISH:
-                        self._set_aside()
+                    # Once it is dropped, another attempt may have the cell.
+                    if self._delivery and stage is not Stage.PUBLISH and not self._dropped:
+                        self._delivery.set_aside()
                     return self._report(outcome)
         except Dropped:
             return None
@@ -111,6 +111,7 @@ class AttemptRunner:
             self._job = replace(job, sharers=context.sharers)
         if start.helper and not (self._job.sharers and start.fingerprint in ("", job.toolchain.fingerprint)):
             return Outcome(Ending.CANNOT_HELP)
+        self._job = placing_tests(context, self._job, self._folder, self._detail)
         self._show(step="source", detail="", fingerprint=job.toolchain.fingerprint)
         return None
 
@@ -156,32 +157,23 @@ class AttemptRunner:
         outcome = judge(self._result, self._log, self._job)
         if self._start.helper:
             return outcome
-        self._findings = replace(self._read_result(), artifacts=artifacts)
+        tests = collect_tests(self._job, self._folder)
+        findings = replace(self._read_result(), artifacts=artifacts, tests=tests)
+        self._delivery = Delivery(self._context, self._start, self._job, findings, self._log, self._detail)
         return None if outcome.ending is Ending.PASSED else outcome
 
     def _check(self) -> Outcome | None:
+        assert self._delivery
         self._show(step="verify", done=0, total=0)
-        failure = check_contents(self._job, list(self._checksums), self._log)
-        failure = failure or import_wheels(
-            self._context.preparer, self._job, self._checksums, self._log, self._detail
-        )
-        return Outcome(Ending.FAILED, failure) if failure else None
+        return Outcome(Ending.FAILED, failure) if (failure := self._delivery.check()) else None
 
-    def _smoke(self) -> Outcome | None:
-        failure = smoke_test(
-            self._context, self._job, list(self._checksums), self._log, self._detail, self._note
-        )
-        return Outcome(Ending.FAILED, failure) if failure else None
+    def _try_on_gpu(self) -> Outcome | None:
+        assert self._delivery
+        return Outcome(Ending.FAILED, failure) if (failure := self._delivery.try_on_gpu()) else None
 
     def _publish(self) -> None:
-        try:
-            self._move_artifacts(out_folder.ARTIFACTS)
-        except OSError:
-            self._set_aside()
-            raise
-        if self._job.cell.publish and self._findings:
-            self._detail("publishing")
-            self._note(f"Published to {publish_cell(self._job, self._findings, self._context.out)}")
+        assert self._delivery
+        self._delivery.hand_over()
 
     # What holds the stages together.
 
@@ -210,23 +202,8 @@ class AttemptRunner:
                     self._node.call(jobs.STOP_JOBS, jobs.RunJobs(self._context.run))
                 return _blame(error, self._node.name, stage)
 
-    def _move_artifacts(self, kind: str) -> None:
-        if findings := self._findings:
-            start, out = self._start, self._context.out
-            moved = out_folder.settle(out, start.job, start.cell.id, findings.artifacts, kind)
-            self._findings = replace(findings, artifacts=moved)
-
-    def _set_aside(self) -> None:
-        """What did not pass is kept to be looked at, where nobody takes it for an artifact."""
-        if self._dropped:  # Another attempt may have the cell by now.
-            raise Dropped
-        try:
-            self._move_artifacts(out_folder.REJECTED)
-        except OSError:
-            self._findings = self._findings and replace(self._findings, artifacts=())
-
     def _report(self, outcome: Outcome) -> Ending:
-        findings = self._findings
+        findings = self._delivery.findings if self._delivery else None
         if findings:
             steps = Counter(self._seconds)
             steps.update(findings.steps)
@@ -245,14 +222,6 @@ class AttemptRunner:
 
     def _detail(self, text: str) -> None:
         self._show(detail=text)
-
-    def _note(self, text: str) -> None:
-        self._findings = self._findings and replace(self._findings, notes=(*self._findings.notes, text))
-
-    @property
-    def _checksums(self) -> dict[Path, str]:
-        artifacts = self._findings.artifacts if self._findings else ()
-        return {self._context.out / artifact.path: artifact.sha256 for artifact in artifacts}
 
     def _read_result(self) -> Findings:
         result, toolchain = self._result, self._job.toolchain

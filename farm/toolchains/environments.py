@@ -1,7 +1,6 @@
 """Virtual environments: one to build in, kept in the store, and clean ones to try wheels in."""
 
 import contextlib
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -13,25 +12,28 @@ from farm.errors import NodeLost
 from farm.system import files
 from farm.toolchains.bundles import Archive, Bundle, Order
 from farm.toolchains.site import Site
+from farm.toolchains.sources.local_packages import content_of
 from farm.toolchains.sources.pip import Pip, as_wheel, constraints_of, project
 
 ALWAYS = ("pip", "setuptools", "wheel")
 """Packaging steps take these for granted."""
-LEFT_BY_BUILDS = re.compile(r"/(build|\.git|__pycache__|[^/]+\.egg-info)/")
 
 
 def build_environment(base: Tool, needs: ToolchainSpec, pip: Pip) -> Order:
     """`base` describes a Python: one in the store, with a `name`, or the node's, with a `digest`."""
     settings = _settings(base)
+    platform = needs.pins and needs.pins.on(pip.machine.arch, pip.machine.glibc)
+    pins = (platform.packages, platform.packages_no_deps) if platform else ((), ())
 
     def resolve() -> Bundle:
-        resolved = pip.fetch([*ALWAYS, *needs.packages, *pip.requirements_of(needs.wheels)])
-        alone = pip.fetch(needs.packages_no_deps, dependencies=False)
+        resolved = pip.fetch([*ALWAYS, *needs.packages, *pip.requirements_of(needs.wheels)], pins=pins[0])
+        alone = pip.fetch(needs.packages_no_deps, dependencies=False, pins=pins[1])
         archives = _one_per_project([*resolved, *alone, *map(_local, needs.wheels)])
         return Bundle(tool="venv", version=base.version, archives=archives, finish="venv", settings=settings)
 
     states = _states(needs.wheels, [*needs.packages, *needs.packages_no_deps])
-    terms = (pip.terms, settings, needs.packages, needs.packages_no_deps, states)
+    terms: tuple[object, ...] = (pip.terms, settings, needs.packages, needs.packages_no_deps, states)
+    terms += tuple((it.name, it.sha256) for listed in pins for it in listed)
     return Order(tool="venv", version=base.version, origin="pip", terms=terms, resolve=resolve)
 
 
@@ -101,14 +103,7 @@ def _settings(base: Tool) -> dict[str, object]:
 
 
 def _states(wheels: Sequence[Path], requirements: Sequence[str]) -> list[object]:
-    return [_state(path) for path in (*wheels, *(Path(line) for line in requirements if line[0] == "/"))]
-
-
-def _state(path: Path) -> list[tuple[str, int, int]]:
-    """Changes when a wheel or a package's sources do. Building one leaves files that are no sources."""
-    inside = [each for each in path.rglob("*") if not LEFT_BY_BUILDS.search(f"/{each.relative_to(path)}")]
-    found = [each for each in (path, *inside) if each.is_file()]
-    return sorted((str(each), each.stat().st_size, each.stat().st_ctime_ns) for each in found)
+    return [content for line in (*map(str, wheels), *requirements) if (content := content_of(line))]
 
 
 def _local(wheel: Path) -> Archive:

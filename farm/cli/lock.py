@@ -25,7 +25,7 @@ from farm.units import counted
 @set_option
 @fleet_option
 def command(fleet: Fleet, matrix: Path, refresh: bool, ref: str | None, settings: tuple[str, ...]) -> None:
-    """Pin MATRIX's git refs, toolchains and packages by checksum, in a file beside it.
+    """Pin MATRIX's git refs, images, toolchains and packages by checksum, in a file beside it.
 
     \b
     Example:
@@ -44,6 +44,7 @@ def command(fleet: Fleet, matrix: Path, refresh: bool, ref: str | None, settings
     packages = {it.name for entry in lock.toolchains for it in (*entry.packages, *entry.packages_no_deps)}
     counts = (
         counted(len(lock.sources), "git ref"),
+        *([counted(len(lock.images), "image")] if lock.images else []),
         counted(len(lock.tools), "tool"),
         counted(len(packages), "package"),
     )

@@ -23,6 +23,20 @@ class ToolSpec:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ImageSpec:
+    """A container image to build in."""
+
+    reference: str
+    """A name in a registry, or the absolute path of an OCI layout."""
+    digest: str | None = None
+    """What that stands for, once a lock or a run has settled it."""
+
+    @property
+    def is_local(self) -> bool:
+        return self.reference.startswith("/")
+
+
+@dataclass(frozen=True, kw_only=True)
 class ToolchainSpec:
     """A build needs these tools and Python packages installed on its node."""
 
@@ -45,6 +59,8 @@ class ToolchainSpec:
     """`-march=native` is in play, so the CPU is part of the fingerprint."""
     glibc: str | None = None
     """The oldest glibc that what is built must run on. The compiler is then one that farm installs."""
+    image: ImageSpec | None = None
+    """In an image, what would be the node's own is the image's."""
     pins: Pins | None = None
 
 
@@ -79,3 +95,5 @@ class Toolchain:
     """What Bazel cannot see, by name: compilers, binutils, libc, CUDA's libraries, the Python on `path`."""
     fingerprint: str
     """A hash of `measures`."""
+    entrance: tuple[str, ...] = ()
+    """For `Node.within`, if it is all inside an image."""

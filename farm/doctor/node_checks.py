@@ -29,6 +29,7 @@ def check_node(seen: Examination) -> Iterator[Advice]:
         _toolchains,
         _gcc,
         _services,
+        _images,
     ):
         yield from check(seen)
     yield from (Advice.of(problem, seen.spec.name) for problem in seen.problems)
@@ -157,6 +158,12 @@ def _services(seen: Examination) -> Iterator[Advice]:
             "the cache grants no leases, so nodes that miss an action together all compile it",
             "Use `farm cache serve` with a read-write token, or remove `cache.url` from farm.yaml.",
         )
+
+
+def _images(seen: Examination) -> Iterator[Advice]:
+    """For a matrix that has an image, it is an error, and one of `problems`."""
+    if seen.no_images and not any(needs.image for needs in seen.toolchains):
+        yield note("image", *seen.no_images)
 
 
 def _named_gcc(needs: ToolchainSpec, state: Readiness, seen: Examination) -> str | None:

@@ -152,6 +152,13 @@ class Cell:
     publish: str | None = None
     """An `s3://` prefix for the artifacts."""
 
+    def with_digests(self, digests: Mapping[str, str]) -> "Cell":
+        """With its image settled, if that is among these references."""
+        image = self.needs.image
+        if not image or image.reference not in digests:
+            return self
+        return replace(self, needs=replace(self.needs, image=replace(image, digest=digests[image.reference])))
+
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:

@@ -36,6 +36,8 @@ def _steps(cell: Cell) -> Iterator[tuple[str, str]]:
     yield from (("after", earlier) for earlier in cell.after)
     if cell.labels or cell.gpu:
         yield "node", "with " + ", ".join(sorted(cell.labels) + ["a GPU"] * cell.gpu)
+    if image := cell.needs.image:
+        yield "image", " at ".join(filter(None, [image.reference, image.digest]))
     for tool, want in _tools(cell).items():
         yield "install", _tool(tool, want)
     if cell.needs.pins:
@@ -83,6 +85,7 @@ def _cell_json(cell: Cell) -> dict[str, Any]:
     return {
         "source": _source(cell),
         "workspace": cell.workspace,
+        "image": cell.needs.image and dataclasses.asdict(cell.needs.image),
         "toolchain": {tool: dataclasses.asdict(want) for tool, want in _tools(cell).items()},
         "locked": cell.needs.pins is not None,
         "programs": cell.needs.programs,

@@ -110,6 +110,9 @@ class Layer:
     """A layer is what a matrix, a recipe or an override says about a build. None means unsaid."""
 
     workspace: Annotated[Text | None, TEXT.about("The folder in `source` where Bazel and steps run.")] = None
+    image: Annotated[
+        Text | None, TEXT.about("A container image to build in: its name, or an OCI layout.")
+    ] = None
     toolchain: Annotated[Mapping[str, ToolEntry] | None, TOOLCHAIN.about("The tools, by name.")] = None
     packages: Annotated[Texts | None, _TEXTS.about("pip requirements for the cell's Python.")] = None
     packages_no_deps: Annotated[Texts | None, _TEXTS.about("The same, installed with --no-deps.")] = None

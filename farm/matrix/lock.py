@@ -1,4 +1,4 @@
-"""The lock beside a matrix: the commit of each git ref, and the files of each toolchain.
+"""The lock beside a matrix: each git ref's commit, each image's digest, and each toolchain's files.
 
 An entry is found by what was asked for, so an edit to the matrix makes stale only what it changes. Each kind
 of thing has a list of its own, and a further kind is a further list.
@@ -22,6 +22,7 @@ from farm.system.files import short_hash, write_text
 
 MAX_BYTES = 32 << 20
 _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+_DIGEST = re.compile(r"sha256:[0-9a-f]{64}")
 _PLAIN = re.compile(r"[\w.+!-]*")
 """Versions and tools become the names of folders on nodes."""
 
@@ -33,6 +34,14 @@ class LockedSource:
     git: str
     ref: str | None
     commit: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class LockedImage:
+    """The digest that an image's name or path stood for."""
+
+    image: str
+    digest: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +63,7 @@ class Lock:
 
     format: Literal[1]
     sources: tuple[LockedSource, ...] = ()
+    images: tuple[LockedImage, ...] = ()
     toolchains: tuple[LockedToolchain, ...] = ()
     tools: dict[str, PinnedTool] = field(default_factory=dict)
 
@@ -93,9 +103,12 @@ def write_lock(matrix: Path, lock: Lock) -> None:
 
 
 def make_lock(
-    folder: Path, commits: Mapping[GitSource, str], pins: Iterable[tuple[ToolchainSpec, PlatformPins]]
+    folder: Path,
+    commits: Mapping[GitSource, str],
+    digests: Mapping[str, str],
+    pins: Iterable[tuple[ToolchainSpec, PlatformPins]],
 ) -> Lock:
-    """`folder` is the matrix's."""
+    """`folder` is the matrix's, and `digests` are by each image's reference."""
     tools: dict[str, PinnedTool] = {}
     toolchains = {}
     for needs, platform in pins:
@@ -112,6 +125,7 @@ def make_lock(
     return Lock(
         format=1,
         sources=tuple(sorted(sources, key=repr)),
+        images=tuple(LockedImage(image=_portable(it, folder), digest=digests[it]) for it in sorted(digests)),
         toolchains=tuple(toolchains[key] for key in sorted(toolchains)),
         tools=dict(sorted(tools.items())),
     )
@@ -128,6 +142,7 @@ class LockInUse:
             )
         self._lock, self._strict = lock, strict
         self._commits = {(it.git, it.ref): it.commit for it in (lock.sources if lock else ())}
+        self._digests = {it.image: it.digest for it in (lock.images if lock else ())}
         self._platforms: dict[str, list[PlatformPins]] = {}
         for entry in lock.toolchains if lock else ():
             assert lock
@@ -141,6 +156,10 @@ class LockInUse:
         return replace(source, commit=self._commits.get((_portable(source.url, self._folder), source.ref)))
 
     def cell(self, cell: Cell) -> Cell:
+        if (image := cell.needs.image) and (
+            digest := self._digests.get(_portable(image.reference, self._folder))
+        ):
+            cell = cell.with_digests({image.reference: digest})
         platforms = self._lock and self._platforms.get(
             json.dumps(_asked(cell.needs, self._folder), sort_keys=True)
         )
@@ -157,6 +176,8 @@ class LockInUse:
             source.commit or ref_was_given or _COMMIT.fullmatch(source.ref or "")
         ):
             lacking.append(f"commit for {source.ref or 'HEAD'} of {redact_url(source.url)}")
+        if cell.needs.image and not cell.needs.image.digest:
+            lacking.append(f"digest for the image {cell.needs.image.reference}")
         if not cell.needs.pins:
             lacking.append(
                 f"pins for the tools and packages that {cell.id if self._strict else 'a cell'} asks for"
@@ -176,7 +197,8 @@ def _asked(needs: ToolchainSpec, folder: Path) -> dict[str, Any]:
             return {name: said(it) for name, it in vars(value).items() if it}
         return [said(it) for it in value] if isinstance(value, tuple) else _portable(value, folder)
 
-    asked: dict[str, Any] = said(replace(needs, pins=None, wheels=(), native_cpu=False))
+    image = needs.image and replace(needs.image, digest=None)
+    asked: dict[str, Any] = said(replace(needs, image=image, pins=None, wheels=(), native_cpu=False))
     return asked
 
 
@@ -190,6 +212,7 @@ def _portable(text: str, folder: Path) -> str:
 
 def _faults(lock: Lock) -> Iterator[str]:
     yield from (f"`{it.commit}` is not a commit" for it in lock.sources if not _COMMIT.fullmatch(it.commit))
+    yield from (f"`{it.digest}` is not a digest" for it in lock.images if not _DIGEST.fullmatch(it.digest))
     yield from (
         f"it lacks the tool {name}" for it in lock.toolchains for name in it.tools if name not in lock.tools
     )

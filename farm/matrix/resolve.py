@@ -31,6 +31,7 @@ from farm.matrix.cell import (
 )
 from farm.matrix.expand import Values
 from farm.matrix.grid import Grid
+from farm.matrix.images import image_of
 from farm.matrix.keys import (
     GitEntry,
     Layer,
@@ -162,6 +163,7 @@ def resolve(
         inside("workspace", pattern, "dist/*.whl")
 
     wheels = wheels_of(settings.wheels, axes, variant, values.get(matrix.tool_axes.get("python", ""), ""))
+    needs = replace(needs, image=image_of(_filled(settings.image, axes)))
     requires = settings.requires or RequiresEntry()
     cell = Cell(
         id=cell_id,

@@ -1,6 +1,7 @@
 """A machine with farm's agent on it."""
 
 import contextlib
+import copy
 import functools
 import hashlib
 import io
@@ -48,6 +49,8 @@ class Node:
         self.connection = connection
         self._idle: tuple[Process | None, float] = (None, 0)
         self._lock = threading.Lock()
+        self.entrance: tuple[str, ...] = ()
+        self._insides: dict[tuple[str, ...], Node] = {}
         self.root, self._agent, self.python = self._install_agent()
 
     @classmethod
@@ -71,14 +74,22 @@ class Node:
     def lock(self) -> LockName:
         return LockName(self.name, shared=self.spec.is_open_to_others)
 
+    def within(self, entrance: tuple[str, ...]) -> "Node":
+        """This node with its agent inside an image. `entrance` is the command that starts a Python there."""
+        with self._lock:
+            if entrance and entrance not in self._insides:
+                inside = self._insides[entrance] = copy.copy(self)
+                inside.entrance, inside._idle = entrance, (None, 0)
+            return self._insides.get(entrance, self)
+
     def close(self) -> None:
-        if idle := self._take_idle():
+        for idle in filter(None, [node._take_idle() for node in (self, *self._insides.values())]):
             _dismiss(idle)
         self.connection.close()
 
     def argv(self, operation: str) -> list[str]:
         """The command line of `farm.agent.<operation>` on the node. With more arguments it is a program."""
-        return [self.python, "-I", "-S", self._agent, self.root, operation]
+        return [*(self.entrance or [self.python]), "-I", "-S", self._agent, self.root, operation]
 
     def call(
         self,

@@ -134,7 +134,11 @@ class Preflight:
     ) -> Iterator[Problem]:
         """For cells with the same tools."""
         goal = subjects[0].goal
-        missing = not_in_system & {use.program for subject in subjects for use in subject.uses}
+        missing = {use.program for subject in subjects for use in subject.uses}
+        if not goal.needs.image:
+            missing &= not_in_system
+        elif not installed:
+            return
         if missing and installed:
             try:
                 toolchain = self._provisioner.ensure(node, goal.needs, workspace=goal.workspace)

@@ -84,6 +84,7 @@ def absent(node: Node, names: Collection[str], toolchain: Toolchain | None = Non
     path = list(toolchain.path) if toolchain else []
     if toolchain and (python := toolchain.variables.get("python.bin")):
         path.insert(0, python.rpartition("/")[0])
+    node = node.within(toolchain.entrance) if toolchain else node
     return set(node.call(FIND_ABSENT, ProgramQuery(sorted(names), path)))
 
 

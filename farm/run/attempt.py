@@ -237,6 +237,7 @@ class AttemptRunner:
             for name, it in toolchain.variables.items()
             if name.endswith(".version")
         }
+        versions |= {"image": toolchain.measures["image"]} if toolchain.entrance else {}
         return Findings(
             steps=steps,
             cached=sum(call.cached for call in result.calls),

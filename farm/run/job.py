@@ -44,6 +44,11 @@ class PreparedJob:
     upstream: Sequence[str] = ()
     """Checksums of the wheels that it is built against."""
 
+    @property
+    def inside(self) -> Node:
+        """Where its programs run: in the cell's image, or else on the node itself."""
+        return self.node.within(self.toolchain.entrance)
+
     def spec(self) -> JobSpec:
         cell, node, toolchain = self.cell, self.node, self.toolchain
         # A token that changes with every run must not cost the warm workspace.

@@ -14,7 +14,7 @@ from farm.matrix.cell import GitSource, Plan
 from farm.matrix.lock import Lock, make_lock
 from farm.nodes.each import on_each_node
 from farm.nodes.node import Node
-from farm.run.opening import snapshot_plan
+from farm.run.opening import image_digests, snapshot_plan
 from farm.sources.store import SourceStore
 from farm.toolchains.downloads import Downloads
 from farm.toolchains.locking import beyond_a_lock, for_locking, pin_platform
@@ -26,7 +26,8 @@ Platform = tuple[ToolchainSpec, str, str | None]
 
 def lock_plan(plan: Plan, fleet: Fleet, home: Path, *, refresh: bool, say: Callable[[str], None]) -> Lock:
     """The pins that the plan has stay, also those for kinds of node that are not in this fleet."""
-    store = SourceStore(home)
+    store, digests = SourceStore(home), image_digests(plan.cells, fleet, say)
+    plan = replace(plan, cells=tuple(cell.with_digests(digests) for cell in plan.cells))
     with store.held():
         snapshots = snapshot_plan(plan.cells, store, fleet, [], say)
         commits = {
@@ -43,7 +44,7 @@ def lock_plan(plan: Plan, fleet: Fleet, home: Path, *, refresh: bool, say: Calla
     for thing in dict.fromkeys(thing for needs in workspaces for thing in beyond_a_lock(needs)):
         say(f"warning: a lock cannot pin {thing}.")
     kept = [(needs, platform) for needs in workspaces if needs.pins for platform in needs.pins.platforms]
-    return make_lock(plan.file.parent.resolve(), commits, [*kept, *found])
+    return make_lock(plan.file.parent.resolve(), commits, digests, [*kept, *found])
 
 
 def _pin_toolchains(

@@ -28,6 +28,8 @@ from farm.sources.revisions import Revisions
 from farm.sources.snapshot import Snapshot, snapshot_cells
 from farm.sources.store import SourceStore
 from farm.system.files import sha256
+from farm.toolchains.downloads import Downloads
+from farm.toolchains.images.pulling import Puller
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -72,6 +74,8 @@ def open_run(request: RunRequest, fleet: Fleet, journal: Journal, say: Callable[
         say(f"warning: {warning}")
     cells = _not_yet_passed(plan, journal) if request.rerun_failed else plan.cells
     check_labels(cells, fleet)
+    images = image_digests(cells, fleet, say)
+    cells = [cell.with_digests(images) for cell in cells]
 
     out = request.out.absolute()
     run_id = f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
@@ -89,6 +93,7 @@ def open_run(request: RunRequest, fleet: Fleet, journal: Journal, say: Callable[
             arguments=request.arguments,
             lock=lock,
             snapshots=snapshots,
+            images=images,
             source_facts=source_facts(cells, snapshots, sources),
             revisions={cell.id: cell.revision for cell in cells if cell.revision.commit},
         )
@@ -124,6 +129,13 @@ def snapshot_plan(
         for it in cells
     ]
     return snapshot_cells(store, exact, skip=[*skip, *own_folders(fleet, store.folder.parent)], say=say)
+
+
+def image_digests(cells: Sequence[Cell], fleet: Fleet, say: Callable[[str], None]) -> dict[str, str]:
+    """By reference. A tag may move, and all of a run's cells must get the same image."""
+    downloads = Downloads(fleet.mirrors.rewrites)
+    images = dict.fromkeys(cell.needs.image for cell in cells if cell.needs.image)
+    return {image.reference: Puller(image, fleet.mirrors, downloads, say).digest() for image in images}
 
 
 def _matrix_name(cell: Cell, plan: Plan, given: str | None) -> str:

@@ -81,7 +81,7 @@ class JobPreparer:
         """Sends the source files that the node lacks. A job that is already there is left as it is."""
         spec = job.spec()
         for _ in range(SOURCE_ROUNDS):
-            missing = job.node.call(START_JOB, spec)
+            missing = job.inside.call(START_JOB, spec)
             if not missing:
                 return
             self._sources.send(job.node, missing)

@@ -33,6 +33,7 @@ def publish_cell(context: RunContext, job: PreparedJob, findings: Findings, pack
         "flags": build.flags,
         "targets": build.targets,
         "packages": dict(package.partition("-")[::2] for package in packages),
+        "image": cell.needs.image and dataclasses.asdict(cell.needs.image),
         "measures": job.toolchain.measures,
         "built_against": job.upstream,
         "locked": cell.needs.pins is not None,

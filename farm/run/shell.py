@@ -50,7 +50,7 @@ def cell_shell(
             progress=say,
         )
         preparer.start(job)
-        yield [*node.argv(SHELL), job.id, *command]
+        yield [*job.inside.argv(SHELL), job.id, *command]
     finally:
         if left_behind := cache.stop(say):
             say(left_behind)

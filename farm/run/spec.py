@@ -19,7 +19,7 @@ FILE = "order.json"
 
 @dataclass(frozen=True, kw_only=True)
 class RunSpec:
-    """The matrix is read again from its file, but the sources and the lock are those of the start."""
+    """The matrix is read again from its file, but the sources, images and lock are those of the start."""
 
     format: int = 1
     matrix: Path
@@ -35,6 +35,8 @@ class RunSpec:
     lock: Lock | None = None
     source_facts: dict[str, SourceFacts] = field(default_factory=dict)
     revisions: dict[str, Revision] = field(default_factory=dict)
+    images: dict[str, str] = field(default_factory=dict)
+    """The digest of each, by its reference."""
 
     def save(self, folder: Path) -> None:
         folder.mkdir(mode=0o700, parents=True)
@@ -61,7 +63,7 @@ class RunSpec:
             revisions=lambda cell, *_: self._revision(cell),
             find_lock=lambda _: self.lock,
         )
-        cells = [cell for cell in plan.cells if cell.id in self.snapshots]
+        cells = [cell.with_digests(self.images) for cell in plan.cells if cell.id in self.snapshots]
         if gone := self.snapshots.keys() - {cell.id for cell in cells}:
             raise BadInput(
                 f"the matrix no longer has the cell {min(gone)}",

@@ -33,6 +33,7 @@ def snapshot_cells(
     store: SourceStore, cells: Sequence[Cell], *, skip: Collection[Path], say: Callable[[str], None]
 ) -> dict[str, Snapshot]:
     """By cell id. `skip` holds farm's own folders, which people often keep inside the source."""
+    skip = [*skip, *{Path(it.reference) for cell in cells if (it := cell.needs.image) and it.is_local}]
 
     @functools.cache
     def read(source: Path | GitSource) -> tuple[Tree, str | None]:

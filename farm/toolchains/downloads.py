@@ -3,6 +3,8 @@
 v1/files/SHA256     a complete, verified file
 v1/partial/ID       a download in progress, and its lock
 v1/pins/KEY.json    the bundle that an order resolved to
+v1/tags/ID          the digest that an image's tag last stood for
+v1/tools/           a toolchain store for the programs that the controller itself runs
 """
 
 import contextlib
@@ -43,6 +45,8 @@ class Downloads:
         self._fresh: set[str] = set()
         self.foreseen: dict[str, Bundle] = {}
         """By order, what a look-up has just resolved, so that installing need not ask again."""
+        self.digests: dict[str, str] = {}
+        """By reference, the images that were looked up through this object."""
         self.given_up: set[str] = set()
         """The keys of orders that failed and have a substitute, so that no later cell waits for them."""
 

@@ -1,4 +1,4 @@
-"""Works out what a toolchain comes to on a node, down to each file's checksum. Nothing is installed."""
+"""Works out what a toolchain comes to on a node, down to each file's checksum. Only an image is installed."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -49,5 +49,6 @@ def beyond_a_lock(needs: ToolchainSpec) -> list[str]:
     own = [f"{tool}, which is each node's own" for tool, want in wants.items() if is_on_node(want)]
     if not (wants.keys() & {"gcc", "clang", "cuda"} or needs.glibc):
         own.append("the C++ compiler, which is each node's own unless `toolchain` names gcc or clang")
+    own = [] if needs.image else own  # Its digest pins those.
     sources = filter(is_source, (*needs.packages, *needs.packages_no_deps))
     return [*own, *(f"the package {Path(it).name}, which is built from its source" for it in sources)]

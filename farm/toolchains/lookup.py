@@ -6,7 +6,7 @@ import json
 import threading
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -20,6 +20,7 @@ from farm.toolchains import choices
 from farm.toolchains.bundles import Archive, Bundle, Order
 from farm.toolchains.downloads import Downloads
 from farm.toolchains.environments import ALWAYS, build_environment
+from farm.toolchains.images.entering import ImageOnNode
 from farm.toolchains.sources.limits import beyond_source
 from farm.toolchains.sources.pip import constraints_of
 from farm.toolchains.tools import Tools
@@ -60,6 +61,10 @@ class Lookup:
 
     def forecast(self, node: Node, goal: Goal) -> Forecast:
         """Raises if the node lacks a tool that must be its own. No source is asked about a pinned order."""
+        if goal.needs.image:
+            image = ImageOnNode(node, goal.needs.image, self._mirrors, self._downloads, lambda _: None)
+            if lacking := image.missing():
+                return self._from_outside(node, goal, lacking)
         tools = Tools(node, goal.needs, goal.workspace, self._mirrors, self._downloads, lambda _: None)
         orders = tools.missing()
         _check_own_toolkit(tools)
@@ -78,6 +83,19 @@ class Lookup:
             except FarmError as error:
                 errors.append(error)
         return Forecast(orders=tuple(orders), archives=frozenset(archives), errors=tuple(errors))
+
+    def _from_outside(self, node: Node, goal: Goal, lacking: list[Order]) -> Forecast:
+        """What an image holds is not known before it is there. The node stands in for it where it can."""
+        rest = Forecast()
+        if not any(map(choices.is_on_node, choices.wants_of(goal.needs).values())):
+            rest = self.forecast(node, replace(goal, needs=replace(goal.needs, image=None)))
+        if not goal.needs.gcc:  # The image's own may well do.
+            rest = replace(rest, orders=tuple(order for order in rest.orders if order.tool != "gcc"))
+        try:
+            archives = {archive for order in lacking for archive in self._look_up(order).archives}
+        except FarmError as error:
+            return replace(rest, orders=(*lacking, *rest.orders), errors=(error, *rest.errors))
+        return replace(rest, orders=(*lacking, *rest.orders), archives=rest.archives | archives)
 
     def _environment_on(self, python: Bundle, tools: Tools, needs: ToolchainSpec) -> Bundle:
         """The Python is not installed yet, but its path is known, and so is what was pinned for it."""

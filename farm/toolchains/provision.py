@@ -40,10 +40,11 @@ class Provisioner:
         site = tools.site
         jobs: list[Callable[[], Any]] = [tools.bazel, tools.compilers, tools.programs, tools.cells_python]
         bazel, (toolkit, compilers), programs, python = together(jobs, site.abandon)
+        image = tools.image.digest if tools.image else ""
         request = toolchains.AssemblyRequest(
-            site.store, site.used, toolkit, compilers, programs, needs.native_cpu, self.wraps_compilers
+            site.store, site.used, toolkit, compilers, programs, needs.native_cpu, self.wraps_compilers, image
         )
-        seen = node.call(toolchains.ASSEMBLE, request)
+        seen = site.node.call(toolchains.ASSEMBLE, request)
         variables = _variables(request, seen, needs)
         if python:
             facts = {**python._asdict(), "home": site.path(python.name)}
@@ -57,10 +58,11 @@ class Provisioner:
             variables=variables,
             measures=seen.measures,
             fingerprint=hashlib.sha256(json.dumps(seen.measures, sort_keys=True).encode()).hexdigest()[:16],
+            entrance=site.node.entrance,
         )
 
     def missing(self, node: Node, needs: ToolchainSpec, *, workspace: Path | None = None) -> list[Order]:
-        """What `ensure` would install. It downloads and installs nothing."""
+        """What `ensure` would install. It downloads and installs nothing but an image."""
         return Tools(node, needs, workspace, self._mirrors, self.downloads, _silent).missing()
 
     @contextlib.contextmanager
@@ -77,7 +79,7 @@ class Provisioner:
 
         `needs.packages` are not installed for their own sake, but their versions hold.
         """
-        only_python = ToolchainSpec(python=needs.python or ToolSpec(), pins=needs.pins)
+        only_python = ToolchainSpec(python=needs.python or ToolSpec(), image=needs.image, pins=needs.pins)
         tools = Tools(node, only_python, None, self._mirrors, self.downloads, progress)
         base = tools.python()
         pip = tools.pip(base)

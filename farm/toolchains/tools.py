@@ -13,6 +13,7 @@ from farm.toolchains import choices
 from farm.toolchains.bundles import Order, Progress
 from farm.toolchains.downloads import Downloads
 from farm.toolchains.environments import build_environment
+from farm.toolchains.images.entering import ImageOnNode
 from farm.toolchains.parts import parts_of
 from farm.toolchains.pinning import pinned
 from farm.toolchains.site import Site
@@ -23,7 +24,7 @@ from farm.toolchains.sources.pip import Pip
 
 
 class Tools:
-    """The tools of one cell on one node."""
+    """The tools of one cell on one node. Its image is installed at once, since all else is chosen inside."""
 
     def __init__(
         self,
@@ -44,9 +45,10 @@ class Tools:
         if "bazel" in find:
             where, version = find["bazel"]
             find["bazel"] = Search(where, version or self._bazelisk.get("USE_BAZEL_VERSION"))
-        self.site = Site(
-            node, downloads, find, progress, programs=[s for s in needs.programs if " " not in s]
-        )
+        self.image = needs.image and ImageOnNode(node, needs.image, mirrors, downloads, progress)
+        named = [spec for spec in needs.programs if " " not in spec]
+        self.site = Site(self.image.enter() if self.image else node, downloads, find, progress, named)
+        self.site.used |= self.image.site.used if self.image else {}
         self._conda = Conda(mirrors.conda, self.site.machine, needs.glibc)
 
     def bazel(self) -> Tool:
@@ -193,7 +195,7 @@ class Tools:
         ):
             return accepted[0] if accepted else None
         own = [each for each in choices.new_enough(want, accepted) if each.cxx]
-        if own and not self._needs.pins:  # Another fleet would have another.
+        if own and (self.image or not self._needs.pins):  # Another fleet would have another.
             return own[0]
         version = choices.version_to_install(tool, want, cuda)
         if tool == "gcc":
@@ -215,4 +217,6 @@ class Tools:
 
     def _installs_gcc(self) -> bool:
         """Whether the node's own is not even considered."""
+        if self._needs.image:
+            return False
         return bool(self._needs.glibc) or ("cuda" in self.wants and self.wants["cuda"].source == "conda")

@@ -29,7 +29,7 @@ def try_toolchain(node: Node, toolchain: Toolchain, gpus: Sequence[Gpu]) -> str:
     why_not = obstacle(cuda, gpus)
     caps = [] if why_not else sorted({gpu.compute_cap.replace(".", "") for gpu in gpus})
     home, gcc = variables["cuda.home"], variables["gcc.bin"]
-    node.call(
+    node.within(toolchain.entrance).call(
         PROVE, ProofRequest(toolchain.store, toolchain.path, toolchain.fingerprint, home, gcc, cudnn, caps)
     )
     tools = f"CUDA {cuda}{f', cuDNN {cudnn}' if cudnn else ''} and gcc {variables['gcc.version']}"

@@ -3,8 +3,10 @@
 import fcntl
 import os
 import subprocess
+import tempfile
+from pathlib import Path
 
-from tests.parts.conda import DOWNLOADS
+from tests.parts.conda import DOWNLOADS, once
 
 WITH_ACCOUNTS = ("slurmctld", "slurmd", "slurm-client", "munge", "systemd", "chromium")
 """Installed before any test: adding an account unmounts the /etc/passwd of a test's sshd that is running."""
@@ -16,10 +18,38 @@ def install(*packages):
     with open(DOWNLOADS / "apt.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if missing := [package for package in packages if not _is_installed(package)]:
-            sudo = [] if os.geteuid() == 0 else ["sudo"]
-            apt = [*sudo, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]
-            subprocess.run([*apt, "update"], check=True)
-            subprocess.run([*apt, "install", "--yes", "--no-install-recommends", *missing], check=True)
+            _apt("update")
+            _apt("install", "--yes", "--no-install-recommends", *missing)
+
+
+def unpack(*packages, alone=False):
+    """A folder with the files of these packages and of all that they need. Nothing is installed."""
+
+    def fill(folder):
+        for name in ("bin", "sbin", "lib", "lib64"):
+            (folder / "usr" / name).mkdir(parents=True)
+            (folder / name).symlink_to(f"usr/{name}")
+        with open(DOWNLOADS / "apt.lock", "w") as lock, tempfile.TemporaryDirectory() as scratch:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            _apt("update")
+            wanted = packages if alone else _with_dependencies(packages)
+            subprocess.run(["apt-get", "-qq", "download", *wanted], cwd=scratch, check=True)
+            for package in Path(scratch).glob("*.deb"):
+                script = 'dpkg-deb --fsys-tarfile "$0" | tar -x --keep-directory-symlink'
+                subprocess.run(["sh", "-c", script, package], cwd=folder, check=True)
+
+    return once(f"debian-{'-'.join(packages)}", fill)
+
+
+def _with_dependencies(packages):
+    on_an_empty_system = ["-oDir::State::status=/dev/null", "--simulate", "--no-install-recommends"]
+    plan = subprocess.check_output(["apt-get", *on_an_empty_system, "install", *packages], text=True)
+    return [line.split()[1] for line in plan.splitlines() if line.startswith("Inst ")]
+
+
+def _apt(*arguments):
+    sudo = [] if os.geteuid() == 0 else ["sudo"]
+    subprocess.run([*sudo, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq", *arguments], check=True)
 
 
 def _is_installed(package):

@@ -16,6 +16,7 @@ from farm.agent.bazel.build_events import Launch
 from farm.agent.bazel.rc_overrides import has_login, override
 from farm.agent.bazel.salting import SILO_PROPERTY, Salting, by_name
 from farm.agent.bazel.unseen import mentions, search
+from farm.agent.images.inside import from_outside
 from farm.agent.job.folder import StartedJob, read_job
 from farm.agent.protocol import operation
 from farm.agent.protocol.bazel import Remote, Value, parse_version
@@ -87,8 +88,9 @@ def main(root: str, folder: str, *arguments: str) -> None:
         quiet = subprocess.DEVNULL
         return not subprocess.call(command_in(base, words), env=env, stdin=quiet, stdout=quiet, stderr=quiet)
 
+    server = from_outside(list(bazel.command))  # A server that is warm in one image must serve no other.
     if line.command in WITHOUT_WORKSPACE:
-        base = os.path.join(root, "bases", files.short_hash(bazel.command))
+        base = os.path.join(root, "bases", files.short_hash(server))
         os.execve(program[0], command_in(base, [*filter(None, [line.command]), *line.options]), env)
 
     def salted(values: List[Value]) -> Salting:
@@ -101,7 +103,7 @@ def main(root: str, folder: str, *arguments: str) -> None:
         setting.values[bases.CONTENTS] = salted(contents).salts.whole
         salting = salted([*values, *contents])
     salts = salting.salts
-    base = bases.claim(root, [workspace, bazel.command], setting, folder if builds else "", run_quietly)
+    base = bases.claim(root, [workspace, server], setting, folder if builds else "", run_quietly)
     added = [f"--experimental_workspace_rules_log_file={bases.new_log(base)}"]
     if builds:
         line.options[:0] = [flag for flag in own if "\n" in flag]  # An rc file cannot hold those.

@@ -6,6 +6,7 @@ import socket
 import time
 from typing import Dict, List
 
+from farm.agent.images.inside import from_outside
 from farm.agent.protocol.host import BATCH_JOB
 from farm.agent.protocol.operation import Refusal
 from farm.system.processes import detach
@@ -19,7 +20,7 @@ def spawn(root: str, argv: List[str], log: str) -> None:
     job = env.pop(BATCH_JOB, None)
     if job:
         # Slurm kills every descendant of a step when the step ends, in whatever session.
-        _ask_batch_job(job, argv, log, env)
+        _ask_batch_job(job, from_outside(argv), log, env)
     else:
         detach(argv, log, root)
 

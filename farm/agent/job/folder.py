@@ -4,6 +4,7 @@ import os
 from typing import Dict, List, Mapping, NamedTuple
 
 from farm.agent.host import line
+from farm.agent.images.inside import image_env
 from farm.agent.protocol import operation
 from farm.agent.protocol.jobs import JobSpec
 from farm.system import files
@@ -49,9 +50,10 @@ def is_running(folder: str) -> bool:
 
 
 def node_env() -> Dict[str, str]:
-    """All that a build inherits from the node. It is in no key, since none of it changes a binary."""
+    """All that a build inherits from the node. It is in no key: it changes no binary, or is an image's."""
     return {
         "USER": str(os.getuid()),  # Bazel does not start without one, as in a container with no account.
         **{name: os.environ[name] for name in PASSED_ON + PROXIES if name in os.environ},
         "LANG": "C.UTF-8",
+        **image_env(),
     }

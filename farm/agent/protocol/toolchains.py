@@ -146,6 +146,8 @@ class AssemblyRequest(NamedTuple):
     native_cpu: bool
     wrapped: bool
     """Whether its compilers are to share their work."""
+    image: str = ""
+    """The digest of the image that this is asked in."""
 
 
 class Assembly(NamedTuple):

@@ -40,6 +40,7 @@ def assemble(request: toolchains.AssemblyRequest, call: Call[None]) -> Assembly:
     digests = measure.Digests(store.at(".digests"))
     python, compilers = find.own_python(), request.compilers
     measures = {"arch": os.uname().machine, "libc": measure.libc(digests), "python": digests.of(python)}
+    measures.update({"image": request.image} if request.image else {})
     path = list(find.SYSTEM_PATH)
 
     programs = home = ""
@@ -76,7 +77,9 @@ def assemble(request: toolchains.AssemblyRequest, call: Call[None]) -> Assembly:
 
     called, names = {tool: compiler.bin for tool, compiler in compilers.items()}, {}
     for tool in compilers if request.wrapped else ():
-        called[tool], links = wrappers.wrap_compiler(store, tool, called[tool], measures[tool])
+        # Two images may have the same compiler, with different things beside it.
+        measured = f"{measures[tool]} {'' if compilers[tool].name else request.image}".rstrip()
+        called[tool], links = wrappers.wrap_compiler(store, tool, called[tool], measured)
         names.update(links)
     path[:0] = [store.links(names)] if names else []
     binutils = os.path.dirname(find.which("ar", path) or "/usr/bin/ar")

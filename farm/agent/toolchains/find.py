@@ -7,13 +7,14 @@ import subprocess
 import sys
 from typing import Iterable, List, Optional, Sequence
 
+from farm.agent.images.inside import IMAGE, image_env
 from farm.agent.protocol.operation import Refusal
 from farm.agent.protocol.toolchains import (
     Tool,
 )
 from farm.agent.toolchains.store import Store
 
-SYSTEM_PATH = ["/usr/bin", "/bin", "/usr/local/bin"]
+SYSTEM_PATH = list(IMAGE.path) if IMAGE else ["/usr/bin", "/bin", "/usr/local/bin"]
 """What builds see of the node. The login's PATH differs between nodes, and would split the cache."""
 COMPILERS = {
     "gcc": ["gcc", "cc", "gcc-[1-9][0-9]", "gcc-[1-9]", "*-linux-gnu-gcc"],
@@ -23,7 +24,7 @@ CXX = {"gcc": "g++", "clang": "clang++"}
 
 
 def run(argv: Sequence[str], path: Sequence[str] = SYSTEM_PATH, cwd: str = "/", timeout: float = 600) -> str:
-    env = {"PATH": ":".join(path), "LC_ALL": "C.UTF-8", "HOME": os.path.expanduser("~")}
+    env = {**image_env(), "PATH": ":".join(path), "LC_ALL": "C.UTF-8", "HOME": os.path.expanduser("~")}
     try:
         done = subprocess.run(
             argv,

@@ -6,6 +6,7 @@ import shlex
 import time
 from typing import Callable, Dict, List
 
+from farm.agent.images import layers
 from farm.agent.protocol import toolchains
 from farm.agent.protocol.operation import Call, Refusal
 from farm.agent.protocol.toolchains import (
@@ -31,7 +32,7 @@ CLANG_CONFIG = """\
 @toolchains.INSTALL.serves
 def install(request: InstallRequest, call: Call[None]) -> Tool:
     def fill(folder: str) -> Tool:
-        items = unpack_upload(call.upload, folder)
+        items = unpack_upload(call.upload, folder, layers.apply if request.finish == "image" else None)
         ledger = lending.entries_for(folder, [item for item in items if not item.header.file])
         if request.finish == "conda-program":
             made = _conda_program(folder, request, items)
@@ -138,6 +139,7 @@ FINISH: Dict[str, Callable[[str, InstallRequest], Tool]] = {
     "conda-clang-portable": lambda folder, request: portable.link_statically(
         folder, _conda_clang(folder, request)
     ),
+    "image": lambda folder, request: Tool(),
     "python": _python,
     "toolkit-part": _toolkit_part,
     "venv": python.finish_environment,

@@ -25,6 +25,7 @@ from typing import (
     Tuple,
 )
 
+from farm.agent.images.inside import IMAGE
 from farm.agent.protocol import toolchains
 from farm.agent.protocol.operation import Call, Refusal, load
 from farm.agent.protocol.toolchains import (
@@ -55,6 +56,8 @@ class Store:
     @classmethod
     def open(cls, chosen: Optional[str], root: str) -> "Store":
         """The chosen store, else the first default that nobody else can tamper with."""
+        if IMAGE:  # It was checked outside, where other users' ids can be told apart.
+            return cls(IMAGE.store)
         if chosen:
             store = cls(os.path.abspath(os.path.expanduser(chosen)))
             os.makedirs(store.path, 0o755, exist_ok=True)

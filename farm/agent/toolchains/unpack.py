@@ -1,11 +1,12 @@
 """Reads what `farm.toolchains.packing` sends: per item, a JSON line, then blocks, each after its length."""
 
+import contextlib
 import io
 import os
 import re
 import shutil
 import tarfile
-from typing import IO, Any, BinaryIO, List, Set, Tuple
+from typing import IO, Any, BinaryIO, Callable, Iterator, List, Optional, Set, Tuple
 
 from farm.agent.protocol.operation import Refusal, loads
 from farm.agent.protocol.sources import BLOCK_HEADER
@@ -18,8 +19,14 @@ from farm.system import files
 
 BLOCK = 1 << 20
 
+Extractor = Callable[[IO[bytes], ItemHeader, str], List[str]]
+"""Unpacks a tar archive into a folder, and returns the paths that it brought."""
+Member = Tuple[tarfile.TarInfo, Optional[IO[bytes]]]
 
-def unpack_upload(upload: BinaryIO, folder: str) -> List[lending.Unpacked]:
+
+def unpack_upload(
+    upload: BinaryIO, folder: str, extract: Optional[Extractor] = None
+) -> List[lending.Unpacked]:
     items: List[lending.Unpacked] = []
     while True:
         line = upload.readline()
@@ -36,7 +43,7 @@ def unpack_upload(upload: BinaryIO, folder: str) -> List[lending.Unpacked]:
         elif item.file:
             _write(body, tree.place(item.file), 0o755)
         else:
-            paths = _extract(body, item, tree)
+            paths = (extract or _extract)(body, item, folder)
         while body.read(BLOCK):  # Padding follows a tar archive.
             pass
         for path, placeholder, is_binary in relocate:
@@ -125,25 +132,37 @@ def _borrow(item: ItemHeader, lender: str, tree: _Tree) -> Tuple[List[str], List
     ]
 
 
-def _extract(body: IO[bytes], item: ItemHeader, tree: _Tree) -> List[str]:
-    names = []
+def _extract(body: IO[bytes], item: ItemHeader, folder: str) -> List[str]:
+    names, tree = [], _Tree(folder, item.name)
     skip = re.compile(item.skip or "(?!)")
+    with members(body, item) as found:
+        for member, content in found:
+            if skip.match(os.path.normpath(member.name)):
+                continue
+            names.append(os.path.normpath(member.name))
+            if content:
+                _write(content, tree.place(member.name), 0o755 if member.mode & 0o100 else 0o644)
+            elif member.isdir():
+                tree.make_folder(member.name)
+            elif member.islnk():
+                shutil.copy(tree.inside(member.linkname), tree.place(member.name))
+            elif member.issym() and not os.path.isabs(member.linkname):
+                os.symlink(member.linkname, tree.place(member.name))
+    return names
+
+
+@contextlib.contextmanager
+def members(body: IO[bytes], item: ItemHeader) -> Iterator[Iterator[Member]]:
+    """Those of a tar archive, each with its content if it is a file. Damage to it is refused in words."""
+
+    def each(tar: tarfile.TarFile) -> Iterator[Member]:
+        for member in tar:
+            member.name, member.linkname = _as_path(member.name), _as_path(member.linkname)
+            yield member, tar.extractfile(member) if member.isfile() else None
+
     try:
         with tarfile.open(fileobj=_decompress(body, item.codec), mode="r|", bufsize=BLOCK // 16) as tar:
-            for member in tar:
-                member.name, member.linkname = _as_path(member.name), _as_path(member.linkname)
-                if skip.match(os.path.normpath(member.name)):
-                    continue
-                names.append(os.path.normpath(member.name))
-                content = tar.extractfile(member) if member.isfile() else None
-                if content:
-                    _write(content, tree.place(member.name), 0o755 if member.mode & 0o100 else 0o644)
-                elif member.isdir():
-                    tree.make_folder(member.name)
-                elif member.islnk():
-                    shutil.copy(tree.inside(member.linkname), tree.place(member.name))
-                elif member.issym() and not os.path.isabs(member.linkname):
-                    os.symlink(member.linkname, tree.place(member.name))
+            yield each(tar)
             while tar.fileobj.read(BLOCK):  # A compressed stream's checksum is at its very end.
                 pass
     except Exception as error:
@@ -152,7 +171,6 @@ def _extract(body: IO[bytes], item: ItemHeader, tree: _Tree) -> List[str]:
             raise
         cause = f"{item.name} is damaged or cut short: {error}"
         raise Refusal(cause, "Download it again.", bad_input=True) from None
-    return names
 
 
 def _as_path(name: str) -> str:

@@ -100,7 +100,7 @@ class LeaseGate:
         return json.dumps(reply).encode()
 
     def trade_compiles(self, request: bytes) -> bytes:
-        """Takes the list of a node's compiles. docs/sharing.md has the format."""
+        """Takes the list of a node's compiles. docs/compiles.md has the format."""
         try:
             message = json.loads(request)
             wanted, finished = (

@@ -100,7 +100,7 @@ def run_trial(
     say_in_log(log, name)
     trial = TrialSpec(argv, env, timeout or DEFAULT_TIMEOUT, job.secrets())
     with log.open("ab") as file:
-        status = job.node.call(
+        status = job.inside.call(
             RUN_TRIAL, trial, on_event=lambda _: progress(f"running {name}"), on_data=file.write
         )
     if status == 0:

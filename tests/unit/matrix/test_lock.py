@@ -23,7 +23,9 @@ def matrix(tmp_path):
     path = tmp_path / "matrix.yaml"
     path.write_text(MATRIX)
     cells = load_plan(path).cells
-    write_lock(path, make_lock(tmp_path, {cells[0].source: "c" * 40}, [(it.needs, PLATFORM) for it in cells]))
+    write_lock(
+        path, make_lock(tmp_path, {cells[0].source: "c" * 40}, {}, [(it.needs, PLATFORM) for it in cells])
+    )
     return path
 
 

@@ -25,7 +25,7 @@ def push(server, folder, name, flavor):
         ("opt/toolset/bin/gcc", tarfile.SYMTYPE, "/usr/bin/gcc"),
     )
     env = ["PATH=/opt/toolset/bin:/usr/bin", f"FROM_THE_IMAGE={flavor}"]
-    digest = write_layout(folder / flavor, [debian_layer("gcc", "libc6-dev", "python3"), own], env)
+    digest = write_layout(folder / flavor, [debian_layer("g++", "python3"), own], env)
     server.push(folder / flavor, name)
     return digest
 
@@ -80,14 +80,6 @@ def test_two_images_build_from_a_registry_and_a_second_node_compiles_nothing(pro
         second = project.build()
         assert said(project) == ["one\n", "two\n"]
         assert [cell["actions"] for cell in second["cells"]] == [{"executed": 0, "cached": 3}] * 2
-
-        project.farm("lock")
-        push(images, project.folder, "builder:one", "moved")
-        project.build(None, "--locked", "--only", "tag=one")
-        assert said(project) == ["one\n"]
-        (project.folder / "matrix.lock").unlink()
-        project.build(None, "--only", "tag=one")
-        assert said(project) == ["moved\n"]
 
     kept = [path for path in (*project.home.rglob("*"), *project.out.rglob("*")) if path.is_file()]
     assert [path for path in kept if PASSWORD.encode() in path.read_bytes()] == []

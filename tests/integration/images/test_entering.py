@@ -104,6 +104,22 @@ def test_an_image_for_another_architecture_or_without_a_shell_fails_its_cell_in_
     assert "the image cannot run /bin/sh" in empty
 
 
+def test_a_tag_is_followed_when_it_moves_unless_a_lock_pins_it(project, matrix):
+    with registry(project.folder / "registry") as server:
+        project.env |= server.env
+        project.write("matrix.yaml", matrix | {"image": server.push(project.folder / "source/builder", "a:v1")})
+        shutil.rmtree(project.folder / "source/builder")
+        assert "1 image" in project.farm("lock").stdout
+        write_layout(project.folder / "next", [debian_layer(), layer(BAZEL, ("etc/flavor", "second"))])
+        server.push(project.folder / "next", "a:v1")
+
+        project.build(None, "--locked")
+        assert list(project.artifacts().values()) == ["first"]
+        (project.folder / "matrix.lock").unlink()
+        project.build()
+        assert list(project.artifacts().values()) == ["second"]
+
+
 def test_a_registry_that_refuses_stops_the_run_and_one_that_is_down_does_not(project, matrix):
     def refusal(image):
         project.write("matrix.yaml", matrix | {"image": image})

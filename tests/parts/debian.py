@@ -8,8 +8,8 @@ from pathlib import Path
 
 from tests.parts.conda import DOWNLOADS, once
 
-WITH_ACCOUNTS = ("slurmctld", "slurmd", "slurm-client", "munge", "systemd", "chromium")
-"""Installed before any test: adding an account unmounts the /etc/passwd of a test's sshd that is running."""
+INSTALLED_FIRST = ("systemd", "chromium", "fonts-dejavu-core")
+"""On a bare system these rewrite /etc/passwd, which would unmount that of a test's running sshd."""
 
 
 def install(*packages):
@@ -58,4 +58,4 @@ def _is_installed(package):
 
 
 if __name__ == "__main__":
-    install(*WITH_ACCOUNTS)
+    install(*INSTALLED_FIRST)

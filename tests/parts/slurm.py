@@ -14,11 +14,14 @@ from tests.parts.loopback import free_port, wait_until
 CPUS = 8
 """More than the machine may have. Each job takes one unless it asks for more."""
 
+PACKAGES = ("slurmctld", "slurmd", "slurm-client", "slurm-wlm-basic-plugins", "munge")
+"""These are only unpacked, since installing them would add accounts and services to the machine."""
+LIBRARIES = ("libmunge2", "libhwloc15", "libnuma1", "libreadline8")
+
 
 @contextlib.contextmanager
 def slurm(folder):
     """Gives a `Slurm`, whose `env` holds the variables that its commands need. The partition is `build`."""
-    debian.install("slurmctld", "slurmd", "slurm-client", "munge")
     # Sockets live here, and their paths must be short.
     with tempfile.TemporaryDirectory(prefix="slurm") as sockets, contextlib.ExitStack() as stack:
         cluster = Slurm(Path(folder).absolute(), Path(sockets))
@@ -26,12 +29,26 @@ def slurm(folder):
         yield cluster
 
 
+def _unpack_programs(folder):
+    """Fills `folder` with scripts that start them, and returns the folder of Slurm's plugins."""
+    debian.install(*LIBRARIES)
+    unpacked = debian.unpack(*PACKAGES, alone=True)
+    (plugins,) = unpacked.glob("usr/lib/*/slurm-wlm")
+    folder.mkdir()
+    for program in [*unpacked.glob("usr/bin/*"), *unpacked.glob("usr/sbin/*")]:
+        script = folder / program.name.removesuffix("-wlm")
+        script.write_text(f'#!/bin/sh\nLD_LIBRARY_PATH="{plugins}" exec "{program}" "$@"\n')
+        script.chmod(0o755)
+    return plugins
+
+
 class Slurm:
     def __init__(self, folder, sockets):
         self.folder = folder
-        self.env = {"SLURM_CONF": str(folder / "slurm.conf")}
+        self.env = {"SLURM_CONF": str(folder / "slurm.conf"), "PATH": f"{folder}/bin:{os.environ['PATH']}"}
         self._sockets = sockets
         (folder / "state").mkdir(parents=True)
+        self._plugins = _unpack_programs(folder / "bin")
         (folder / "munge.key").touch(0o600)
         (folder / "munge.key").write_bytes(os.urandom(128))
         (folder / "slurm.conf").write_text(self._configuration())
@@ -49,14 +66,14 @@ class Slurm:
         self._daemon(stack, "munged", "--foreground", "--force", *(f"--{k}={v}" for k, v in munge.items()))
         wait_until(munge["socket"].exists, "munged")
         self._daemon(stack, "slurmctld", "-D")
-        self._daemon(stack, "slurmd", "-D", "-N", "worker")
+        self._daemon(stack, "slurmd", "-D", "-N", "worker", "-d", self.folder / "bin/slurmstepd")
         wait_until(lambda: self.run("sinfo", "--noheader", "--format=%T") == "idle", "Slurm's node")
         stack.callback(self._cancel_jobs)
 
     def _daemon(self, stack, name, *arguments):
         with open(self.folder / f"{name}.log", "w") as log:
             daemon = subprocess.Popen(
-                [f"/usr/sbin/{name}", *arguments],
+                [name, *arguments],
                 env=os.environ | self.env,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
@@ -83,6 +100,7 @@ SlurmdPort={free_port()}
 SlurmUser={user}
 SlurmdUser={user}
 AuthInfo=socket={self._sockets}/munge
+PluginDir={self._plugins}
 StateSaveLocation={self.folder}/state
 SlurmdSpoolDir={self._sockets}
 SlurmctldPidFile={self.folder}/slurmctld.pid

@@ -29,7 +29,8 @@ def running_cluster(tmp_path_factory):
 
 @pytest.fixture
 def cluster(running_cluster, monkeypatch):
-    monkeypatch.setenv("SLURM_CONF", running_cluster.env["SLURM_CONF"])
+    for name, value in running_cluster.env.items():
+        monkeypatch.setenv(name, value)
     yield running_cluster
     wait_until(lambda: not running_cluster.jobs(), "the allocations to be released")
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from farm.agent.protocol.bazel import PROBE_CACHE, CacheProbe
 from farm.agent.protocol.host import EXAMINE_HOST
-from farm.agent.protocol.images import FIND_OBSTACLE
+from farm.agent.protocol.images import FIND_HINDRANCE
 from farm.agent.protocol.toolchains import LIST_INSTALLED
 from farm.archives.rewrites import downloader_config
 from farm.config.fleet import CacheSpec, Endpoint, Fleet, NodeSpec
@@ -146,7 +146,7 @@ def _examine_node(node: Node, fleet: Fleet, rehearsal: Rehearsal, embedded: OwnC
         ),
         toolchains={goal.needs: _readiness(provisioner, node, goal, it) for goal, it in forecasts.items()},
         problems=problems,
-        no_images=node.call(FIND_OBSTACLE, None),
+        no_images=node.call(FIND_HINDRANCE, None),
         unreachable={key: probe.problem for key, probe in probes.items() if probe.problem},
         cache_lacks_leases=probes.get("cache") in (CacheProbe(), CacheProbe(own=True, read_only=True)),
     )

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from farm.agent.protocol.host import Facts, Host
-from farm.agent.protocol.images import Obstacle
+from farm.agent.protocol.images import Hindrance
 from farm.config.fleet import NodeSpec
 from farm.config.tools import Toolchain, ToolchainSpec
 from farm.errors import FarmError
@@ -80,4 +80,4 @@ class Examination:
     unreachable: Mapping[str, str] = field(default_factory=dict)
     """Why the node cannot use a service, by the service's key in farm.yaml."""
     cache_lacks_leases: bool = False
-    no_images: Obstacle | None = None
+    no_images: Hindrance | None = None

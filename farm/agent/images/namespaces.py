@@ -4,7 +4,7 @@ import contextlib
 import os
 from typing import Optional
 
-from farm.agent.protocol.images import FIND_OBSTACLE, Obstacle
+from farm.agent.protocol.images import FIND_HINDRANCE, Hindrance
 from farm.agent.protocol.operation import Call, Refusal
 from farm.agent.toolchains import find
 
@@ -16,8 +16,8 @@ SETTINGS = (
 """Each with the value that forbids user namespaces, and one that allows them."""
 
 
-@FIND_OBSTACLE.serves
-def find_obstacle(request: None, call: Call[None]) -> Optional[Obstacle]:
+@FIND_HINDRANCE.serves
+def find_hindrance(request: None, call: Call[None]) -> Optional[Hindrance]:
     """The node's own bubblewrap is asked if it has one, since that may have rights of its own."""
     bwrap, unshare = (find.which(name, find.search_path()) for name in ("bwrap", "unshare"))
     trials = [[bwrap, "--unshare-user-try", "--dev-bind", "/", "/", "true"]] if bwrap else []
@@ -27,7 +27,7 @@ def find_obstacle(request: None, call: Call[None]) -> Optional[Obstacle]:
         with contextlib.suppress(Refusal):
             find.run(trial)
             return None
-    return Obstacle("it forbids user namespaces, which `image` needs", _remedy()) if trials else None
+    return Hindrance("it forbids user namespaces, which `image` needs", _remedy()) if trials else None
 
 
 def _remedy() -> str:

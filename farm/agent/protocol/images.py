@@ -26,12 +26,12 @@ class Entrance(NamedTuple):
     """The image's own, if it has one that can run the agent."""
 
 
-class Obstacle(NamedTuple):
+class Hindrance(NamedTuple):
     """Why a node cannot run images."""
 
     cause: str
     remedy: str
 
 
-FIND_OBSTACLE = Operation[None, Optional[Obstacle], None]("images.namespaces.find_obstacle")
+FIND_HINDRANCE = Operation[None, Optional[Hindrance], None]("images.namespaces.find_hindrance")
 MAKE_ENTRANCE = Operation[EntranceRequest, Entrance, None]("images.entrance.make")

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from farm.agent.protocol.images import FIND_OBSTACLE, MAKE_ENTRANCE, EntranceRequest
+from farm.agent.protocol.images import FIND_HINDRANCE, MAKE_ENTRANCE, EntranceRequest
 from farm.agent.protocol.toolchains import Tool
 from farm.config.fleet import Mirrors
 from farm.config.tools import ImageSpec
@@ -23,7 +23,7 @@ class ImageOnNode:
     def __init__(
         self, node: Node, image: ImageSpec, mirrors: Mirrors, downloads: Downloads, progress: Progress
     ) -> None:
-        if obstacle := node.call(FIND_OBSTACLE, None):
+        if obstacle := node.call(FIND_HINDRANCE, None):
             raise FleetError(obstacle.cause, place=node.name, remedy=obstacle.remedy)
         self.site = site = Site(node, downloads, {}, progress, programs=["bwrap"])
         self._mirror = mirrors.conda

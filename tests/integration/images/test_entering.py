@@ -107,7 +107,9 @@ def test_an_image_for_another_architecture_or_without_a_shell_fails_its_cell_in_
 def test_a_tag_is_followed_when_it_moves_unless_a_lock_pins_it(project, matrix):
     with registry(project.folder / "registry") as server:
         project.env |= server.env
-        project.write("matrix.yaml", matrix | {"image": server.push(project.folder / "source/builder", "a:v1")})
+        project.write(
+            "matrix.yaml", matrix | {"image": server.push(project.folder / "source/builder", "a:v1")}
+        )
         shutil.rmtree(project.folder / "source/builder")
         assert "1 image" in project.farm("lock").stdout
         write_layout(project.folder / "next", [debian_layer(), layer(BAZEL, ("etc/flavor", "second"))])

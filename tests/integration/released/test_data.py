@@ -126,7 +126,7 @@ def test_a_cache_folder_and_a_bucket_that_the_release_filled_give_hits(tmp_path,
             assert names - metric_names(server) == set()
 
 
-def test_a_run_that_the_release_left_interrupted_is_resumed_and_builds_nothing_twice(site):
+def test_a_run_that_the_release_left_interrupted_is_resumed_and_its_running_cells_go_on(site):
     old, new = site.old, site.new
     workload = Workload(new.folder / "second", shared=8, own=1, seconds=0.1)
     held = workload.hold()
@@ -147,14 +147,18 @@ def test_a_run_that_the_release_left_interrupted_is_resumed_and_builds_nothing_t
 
     assert controller.wait() == 0, (new.folder / "farm.log").read_text()
     assert new.artifacts() == {flavor: workload.expected(flavor) for flavor in "abc"}
-    assert list(workload.ran().values()) == [1] * 14
     cells = new.summary()["cells"]
-    assert sum(cell["actions"]["executed"] for cell in cells) == 14
+    # The third cell had not begun, so it has today's keys, which cover more than the release's did.
+    assert [cells[0]["actions"]["executed"] + cells[1]["actions"]["executed"], cells[2]["actions"]] == [
+        12,
+        {"executed": 10, "cached": 0},
+    ]
+    assert sorted(workload.ran().values()) == [1] * 6 + [2] * 8
     assert [cell["retries"] for cell in cells] == [0, 0, 0]
     wait_until(lambda: not new.strays(), "the run's processes to end", 30)
 
 
-def test_a_new_run_uses_the_released_toolchains_and_cache_and_goes_on_counting(site, s3):
+def test_a_new_run_uses_the_released_toolchains_but_not_its_keys_and_goes_on_counting(site, s3):
     new, workload, tools = site.new, site.workload, installed(site.store)
     counted = samples(site.old.farm("metrics", "show").stdout)
     earlier = new.summary()
@@ -167,9 +171,8 @@ def test_a_new_run_uses_the_released_toolchains_and_cache_and_goes_on_counting(s
     added = dict(installed(site.store).items() - tools.items())
     assert sorted(name.partition("-")[0] for name in added) == ["links", "wrappers"]
     assert installed(site.store) == tools | added
-    assert list(workload.ran().values()) == [1] * 12
-    assert summary["cells"][0]["actions"] == {"executed": 0, "cached": 10}
-    # Nothing ran this time, so only the run before has slow actions to list.
+    # The release's keys left out things that change a binary, so what is stored under them may be wrong.
+    assert summary["cells"][0]["actions"] == {"executed": 10, "cached": 0}
     assert sorted(keys(site.summary) - keys(summary) - keys(earlier)) == []
     assert sorted(keys(published(s3, site.summary)) - keys(published(s3, summary))) == []
     now = samples(new.farm("metrics", "show").stdout)

@@ -196,7 +196,8 @@ def test_the_smoke_test_sees_the_wheel_and_artifacts_are_published(project, scri
         cells = project.build(matrix, status=1)["cells"]
 
         assert [cell["status"] for cell in cells] == ["passed", "failed"]
-        assert sorted(key.rpartition("/")[2] for key in s3.keys("wheels")) == [
+        of_the_run = s3.keys(f"wheels/{project.summary()['run']}")
+        assert sorted(key.rpartition("/")[2] for key in of_the_run) == [
             "base-1-py3-none-any.whl",
             "record.json",
         ]

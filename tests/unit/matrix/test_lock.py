@@ -67,7 +67,7 @@ def test_a_damaged_lock_is_refused(matrix, old, new):
 
 def test_a_list_that_a_later_farm_adds_is_passed_over(matrix):
     lock = matrix.with_suffix(".lock")
-    lock.write_text(json.dumps({**json.loads(lock.read_text()), "images": [{"digest": "sha256:ab"}]}))
+    lock.write_text(json.dumps({**json.loads(lock.read_text()), "drivers": [{"digest": "sha256:ab"}]}))
     assert load_plan(matrix, arguments=LOCKED).cells
 
 

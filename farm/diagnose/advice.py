@@ -1,15 +1,15 @@
-"""Chooses, of a signature's remedies, those that fit the line and the cell."""
+"""Chooses, of a failure's remedies, those that fit the line and the cell."""
 
 import re
 import string
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
-from farm.diagnose.signatures import Signature, load_table
+from farm.diagnose.signatures import Remedy, load_table
 
 NOTHING_LEFT = "The cell already has what usually mends this, so read the lines around this one."
 
 
-def advise(signature: Signature, groups: Mapping[str, str], facts: Collection[str] | None) -> str:
+def advise(remedies: Iterable[Remedy], groups: Mapping[str, str], facts: Collection[str] | None) -> str:
     """`facts` are those of `cell_facts`, or None for a log whose cell is not known."""
     known = {**_looked_up(groups), **groups}
 
@@ -19,8 +19,9 @@ def advise(signature: Signature, groups: Mapping[str, str], facts: Collection[st
 
     fitting = (
         remedy.say.format_map(known)
-        for remedy in signature.fix
+        for remedy in remedies
         if fields_of(remedy.say) <= known.keys()
+        and all(re.fullmatch(wanted, known.get(name, "")) for name, wanted in remedy.when.items())
         and all(map(holds, remedy.only))
         and not any(map(holds, remedy.unless))
     )

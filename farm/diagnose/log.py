@@ -2,7 +2,6 @@
 
 import io
 import itertools
-import os
 import re
 from collections import Counter
 from collections.abc import Collection
@@ -12,6 +11,7 @@ from typing import NamedTuple
 
 from farm.diagnose.advice import advise
 from farm.diagnose.blocks import read_blocks
+from farm.diagnose.families import family_of, first_groups
 from farm.diagnose.sequel import Sequel, read_sequel, unprefixed
 from farm.diagnose.signatures import (
     FindingRole,
@@ -24,6 +24,7 @@ from farm.diagnose.signatures import (
     patterns_of,
     signatures_matching,
 )
+from farm.diagnose.surroundings import own_text
 from farm.redaction import redact
 
 MAX_TEXT = 400
@@ -32,6 +33,8 @@ REACH = 16 << 10
 # How far a signature's `before` and `after` look, and how far a header is followed.
 NEAR = 4 << 10
 AHEAD = 128 << 10
+# How far a family looks for clues. A command that Bazel prints in full can be this long.
+AROUND = 32 << 10
 # After this many matches in a block that changed nothing, their like are dropped in one go.
 FLOOD = 20
 
@@ -64,7 +67,7 @@ def diagnose_stream(stream: io.BufferedReader, *, facts: Collection[str] | None 
     scan, behind = _Scan(), b""
     for block, following in itertools.pairwise(itertools.chain(read_blocks(stream), [b""])):
         scan.feed(block, behind, following[:AHEAD])
-        behind = block[-NEAR:]
+        behind = block[-AROUND:]
     return [_finding(hit, facts) for hit in scan.ranked()]
 
 
@@ -74,6 +77,8 @@ class _Hit(NamedTuple):
     signature: Signature
     number: int
     line: bytes
+    around: tuple[bytes, bytes, bytes]
+    """The claimed line, between the text before it and the text after it."""
     sequel: Sequel | None = None
 
 
@@ -86,10 +91,8 @@ class _Spot(NamedTuple):
     behind: bytes
     ahead: bytes
 
-    def before(self) -> bytes:
-        return (self.behind + self.block[max(0, self.start - NEAR) : self.end])[
-            self.start - self.end - NEAR :
-        ]
+    def before(self, size: int) -> bytes:
+        return (self.behind[-size:] + self.block[max(0, self.start - size) : self.start])[-size:]
 
     def after(self, size: int) -> bytes:
         return (self.block[self.end : self.end + size] + self.ahead[:size])[:size]
@@ -187,7 +190,8 @@ class _Scan:
         signature = next((each for each in matching if _fits(each, spot)), None)
         if signature and self._wanted(signature):
             sequel = read_sequel(signature.reads, spot.after(AHEAD)) if signature.reads else None
-            self._found[signature] = _Hit(signature, self._line, raw, sequel)
+            around = (spot.before(AROUND), raw, spot.after(AROUND))
+            self._found[signature] = _Hit(signature, self._line, raw, around, sequel)
             return True
         missed = [each for each in matching if each.role is FindingRole.CAUSE and self._wanted(each)]
         self._misses.update(missed)
@@ -207,7 +211,9 @@ class _Scan:
 
 
 def _fits(signature: Signature, spot: _Spot) -> bool:
-    if signature.before and not any_of(signature.before).search(spot.before()):
+    if signature.before and not any_of(signature.before).search(
+        spot.before(NEAR) + spot.block[spot.start : spot.end]
+    ):
         return False
     return not signature.after or any_of(signature.after).search(spot.after(NEAR)) is not None
 
@@ -215,7 +221,7 @@ def _fits(signature: Signature, spot: _Spot) -> bool:
 def _spoken(header: _Hit, sequel: Sequel) -> _Hit:
     """The words after a header, as an error that farm knows no remedy for."""
     unknown = next(each for each in load_table().signatures if each.kind == "error")
-    return _Hit(unknown, header.number + sequel.offset, sequel.line, sequel)
+    return _Hit(unknown, header.number + sequel.offset, sequel.line, header.around, sequel)
 
 
 def _line_around(block: bytes, inside: int, match_start: int) -> tuple[int, int]:
@@ -229,17 +235,19 @@ def _line_around(block: bytes, inside: int, match_start: int) -> tuple[int, int]
 
 
 def _finding(hit: _Hit, facts: Collection[str] | None) -> Finding:
-    signature, shown = hit.signature, hit.line
+    signature, shown, line = hit.signature, hit.line, unprefixed(hit.line)
     if hit.sequel and not signature.reads:
-        groups = {"message": _readable(hit.sequel.message)}
+        line = hit.sequel.message
+        captured = {"message": line}
     else:
-        line = unprefixed(hit.line)
-        matches = (any_of((pattern,), capture=True).search(line) for pattern in signature.patterns)
-        match = next(filter(None, matches))
-        groups = {os.fsdecode(name): _readable(value) for name, value in match.groupdict().items()}
-        shown = shown if match.start() < MAX_TEXT * 0.8 else b"... " + line[match.start() - 80 :]
-    cause, fix = signature.cause.format_map(groups), advise(signature, groups, facts)
-    return Finding(signature.kind, cause, fix, hit.number, _readable(shown))
+        captured = {"message": line, **(first_groups(signature.patterns, line) or {})}
+        matches = (any_of((pattern,)).search(line) for pattern in signature.patterns)
+        start = next(filter(None, matches)).start()
+        shown = shown if start < MAX_TEXT * 0.8 else b"... " + line[start - 80 :]
+    known, details = family_of(signature.kind, line.rstrip(), own_text(*hit.around)) or (signature, {})
+    groups = {name: _readable(value) for name, value in {**captured, **details}.items()}
+    cause, fix = known.cause.format_map(groups), advise(known.fix, groups, facts)
+    return Finding(known.kind, cause, fix, hit.number, _readable(shown))
 
 
 def _readable(raw: bytes | None) -> str:

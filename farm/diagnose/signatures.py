@@ -3,7 +3,7 @@
 import functools
 import tomllib
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from importlib import resources
 from typing import Any, TypeAlias, cast
@@ -32,6 +32,8 @@ class Remedy:
     say: str
     unless: tuple[str, ...] = ()
     only: tuple[str, ...] = ()
+    when: Mapping[str, str] = field(default_factory=dict)
+    """Each of these groups must match its expression. One that the log does not give is empty."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -85,7 +87,7 @@ class SignatureTable:
 
 @functools.cache
 def load_table() -> SignatureTable:
-    topics = [_read(topic) for topic in TOPICS]
+    topics = [read_known(topic) for topic in TOPICS]
     return SignatureTable(
         signatures=tuple(_signature(entry) for topic in topics for entry in topic["signature"]),
         lookups={
@@ -96,10 +98,10 @@ def load_table() -> SignatureTable:
 
 @functools.cache
 def load_shape() -> LogShape:
-    return LogShape(**_frozen(_read("shape")))
+    return LogShape(**_frozen(read_known("shape")))
 
 
-def _read(name: str) -> dict[str, Any]:
+def read_known(name: str) -> dict[str, Any]:
     return tomllib.loads(resources.files(__package__).joinpath(f"known/{name}.toml").read_text("utf-8"))
 
 
@@ -107,9 +109,12 @@ def _frozen(entry: Mapping[str, Any]) -> dict[str, Any]:
     return {key: tuple(value) if isinstance(value, list) else value for key, value in entry.items()}
 
 
+def read_remedies(listed: Iterable[Any]) -> tuple[Remedy, ...]:
+    return tuple(Remedy(say=it) if isinstance(it, str) else Remedy(**_frozen(it)) for it in listed)
+
+
 def _signature(entry: Mapping[str, Any]) -> Signature:
-    listed = entry["fix"] if isinstance(entry["fix"], list) else [entry["fix"]]
-    fix = tuple(Remedy(say=it) if isinstance(it, str) else Remedy(**_frozen(it)) for it in listed)
+    fix = read_remedies(entry["fix"] if isinstance(entry["fix"], list) else [entry["fix"]])
     return Signature(**_frozen({**entry, "role": FindingRole[entry["role"].upper()], "fix": fix}))
 
 

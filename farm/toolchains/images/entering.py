@@ -23,8 +23,8 @@ class ImageOnNode:
     def __init__(
         self, node: Node, image: ImageSpec, mirrors: Mirrors, downloads: Downloads, progress: Progress
     ) -> None:
-        if obstacle := node.call(FIND_HINDRANCE, None):
-            raise FleetError(obstacle.cause, place=node.name, remedy=obstacle.remedy)
+        if hindrance := node.call(FIND_HINDRANCE, None):
+            raise FleetError(hindrance.cause, place=node.name, remedy=hindrance.remedy)
         self.site = site = Site(node, downloads, {}, progress, programs=["bwrap"])
         self._mirror = mirrors.conda
         puller = Puller(image, mirrors, downloads, progress)

@@ -15,6 +15,7 @@ settings.load_profile("seeded")
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["FARM_TOOLCHAINS"] = str(DOWNLOADS / "toolchains")
 os.environ.pop("FARM_CONFIG", None)
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or else each of farm's processes compiles its source again.
 
 
 @pytest.fixture(autouse=True)

@@ -96,6 +96,7 @@ def test_a_disk_smaller_than_the_uploads_slows_writers_and_drops_nothing(tmp_pat
         assert server.metric("disk_bytes") <= 3 * MIB
 
 
+@pytest.mark.soak
 def test_an_outage_fails_nothing_until_the_backlog_fills_the_disk(tmp_path, s3):
     with backed(tmp_path / "cache", s3, "--max-size=3MiB") as (server, client):
         s3.stop()

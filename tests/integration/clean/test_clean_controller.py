@@ -58,6 +58,7 @@ def test_a_finished_run_loses_its_files_but_not_its_history_and_a_live_one_loses
     assert "no readable execution log" in project.farm("why", "a", "--against", first).stdout
 
 
+@pytest.mark.soak
 def test_a_git_clone_goes_when_it_is_old_and_comes_back_when_it_is_needed(project):
     source = project.folder / "source"
     matrix = Workload(source, shared=1, own=0, seconds=0).matrix(["a"]) | {"source": {"git": str(source)}}

@@ -6,6 +6,7 @@ import pytest
 
 from tests.parts.compilers import SigningCompiler, open_jobs
 from tests.parts.differential import CUDA_EDITS, EDITS, build, code_in, states
+from tests.parts.tiers import in_soak
 
 SEED = int(os.environ.get("FARM_TEST_SEED", 1))
 MORE = int(os.environ.get("FARM_TEST_ROUNDS", 0))
@@ -17,7 +18,7 @@ def compiles(project):
     return project.summary()["compiles"]
 
 
-@pytest.mark.parametrize(("name", "toolchain"), [("gcc", {}), ("clang", {"clang": "18"})])
+@pytest.mark.parametrize(("name", "toolchain"), [("gcc", {}), in_soak("clang", {"clang": "18"})])
 def test_edits_of_sources_headers_and_flags(project, name, toolchain):
     project.local_fleet(1)
     with open_jobs(project, toolchain) as [job]:

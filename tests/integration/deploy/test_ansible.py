@@ -1,5 +1,7 @@
 import os
 
+import pytest
+
 from tests.parts.overlay import overlaid_machine
 from tests.parts.playbook import REPOSITORY, is_enabled, playbook_command, run, with_ansible
 
@@ -13,6 +15,7 @@ def test_the_playbooks_pass_the_strictest_lint(tmp_path):
     run(*with_ansible(tmp_path), f"ANSIBLE_HOME={tmp_path}/home", *lint)
 
 
+@pytest.mark.soak
 def test_a_machine_is_set_up_and_the_second_run_changes_nothing(tmp_path):
     (tmp_path / "token").write_text("a-token-for-this-test\n")
     playbook = playbook_command(

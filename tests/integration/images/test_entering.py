@@ -108,12 +108,12 @@ def test_a_tag_is_followed_when_it_moves_unless_a_lock_pins_it(project, matrix):
     with registry(project.folder / "registry") as server:
         project.env |= server.env
         project.write(
-            "matrix.yaml", matrix | {"image": server.push(project.folder / "source/builder", "a:v1")}
+            "matrix.yaml", matrix | {"image": server.push(project.folder / "source/builder", "builder:v1")}
         )
         shutil.rmtree(project.folder / "source/builder")
         assert "1 image" in project.farm("lock").stdout
         write_layout(project.folder / "next", [debian_layer(), layer(BAZEL, ("etc/flavor", "second"))])
-        server.push(project.folder / "next", "a:v1")
+        server.push(project.folder / "next", "builder:v1")
 
         project.build(None, "--locked")
         assert list(project.artifacts().values()) == ["first"]

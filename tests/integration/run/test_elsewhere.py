@@ -3,6 +3,8 @@
 import os
 import subprocess
 
+import pytest
+
 from tests.parts import conda
 from tests.parts.bazel import offline_workspace
 from tests.parts.cache_peers import casd
@@ -14,6 +16,7 @@ from tests.parts.tls import certificate
 from tests.parts.workload import Workload
 
 
+@pytest.mark.soak
 def test_a_preempted_allocation_is_a_lost_node_and_the_rest_are_released(project):
     workload = Workload(project.folder / "source", shared=6, own=1, seconds=0.1)
     hold = workload.hold()

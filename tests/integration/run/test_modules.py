@@ -11,6 +11,7 @@ from tests.parts import conda, web
 from tests.parts.loopback import free_port
 from tests.parts.project import Project
 from tests.parts.registry import publish, publish_built_in_modules
+from tests.parts.tiers import in_soak
 
 RULES = """\
 Archs = provider()
@@ -85,7 +86,7 @@ build --host_platform=//:platform --platforms=//:platform
 GREETING = {"BUILD": 'exports_files(["greeting.c"])', "greeting.c": "int WORD = 1;\n"}
 
 
-@pytest.fixture(scope="module", params=["8.7.0", "9.0.0"])
+@pytest.fixture(scope="module", params=[in_soak("8.7.0"), "9.0.0"])
 def built(request, tmp_path_factory):
     """The registry is reached only through a rewrite, and the module's archive only through the mirror."""
     unreachable = f"http://127.0.0.1:{free_port()}"

@@ -4,6 +4,7 @@ import pytest
 
 from tests.parts.bazel import offline_workspace
 from tests.parts.loopback import free_port
+from tests.parts.tiers import in_soak
 from tests.parts.workbench import script
 from tests.parts.workload import QUICK_JVM
 
@@ -49,7 +50,7 @@ def one_action(project, rc, bazel="7.7.1", workspace=".", **more):
     }
 
 
-@pytest.mark.parametrize("bazel", ["5.4.1", "7.7.1", "9.0.0"])
+@pytest.mark.parametrize("bazel", [in_soak("5.4.1"), "7.7.1", "9.0.0"])
 def test_settings_for_other_services_neither_break_the_build_nor_cost_the_cache(project, bazel):
     theirs = FOR_OTHER_SERVICES.replace("PORT", str(free_port()))
     theirs += "build --credential_helper=%workspace%/absent\n" * (bazel >= "7")

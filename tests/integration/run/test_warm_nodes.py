@@ -7,6 +7,7 @@ import pytest
 
 from farm.agent.bazel import servers
 from tests.parts.bazel import offline_workspace
+from tests.parts.tiers import in_soak
 from tests.parts.workload import QUICK_JVM
 
 RULES = """\
@@ -94,7 +95,7 @@ def fetched(project, cell):
     return {kind for kind in KINDS if f"fetching {kind}" in log}
 
 
-@pytest.mark.parametrize("bazel", ["4.2.2", "6.5.0", "7.7.1", "9.0.0"])
+@pytest.mark.parametrize("bazel", [in_soak("4.2.2"), in_soak("6.5.0"), "7.7.1", "9.0.0"])
 def test_a_further_cell_keeps_the_server_and_the_downloads_and_nothing_stale(project, bazel):
     project.local_fleet(1)
     matrix = with_repositories(project, bazel)

@@ -11,6 +11,7 @@ import pytest
 
 from tests.parts.loopback import free_port, is_listening, wait_until
 from tests.parts.minio import minio
+from tests.parts.project import Project
 from tests.parts.sshd import sshd
 from tests.parts.wheels import serve_publicly
 from tests.parts.workbench import script
@@ -19,6 +20,12 @@ ROOT = Path(__file__).parents[2]
 WHO = {
     f"GIT_{role}_{key}": "builds@example.com" for role in ("AUTHOR", "COMMITTER") for key in ("NAME", "EMAIL")
 }
+
+
+@pytest.fixture
+def project(tmp_path):
+    with Project(tmp_path) as project:
+        yield project
 
 
 def guide_as_a_script(yours):

@@ -76,8 +76,11 @@ def _node_mounts(root: str, store: str) -> Dict[str, Mount]:
         for path in paths
         if path and os.path.isabs(path) and os.path.exists(path)
     }
-    mounts.update({f"{DRIVER}/{name}": Mount("--ro-bind", it) for name, it in driver_libraries().items()})
-    smi = find.which("nvidia-smi", find.search_path())
+    driver = driver_libraries()
+    mounts.update({f"{DRIVER}/{name}": Mount("--ro-bind", it) for name, it in driver.items()})
+    # The driver's own comes first, since the one on PATH may be a script that needs the node's files.
+    beside = sorted({os.path.normpath(os.path.join(it, "../../bin")) for it in driver.values()})
+    smi = find.which("nvidia-smi", [*beside, *find.search_path()])
     return {**mounts, f"{PROGRAMS}/nvidia-smi": Mount("--ro-bind", smi)} if smi else mounts
 
 

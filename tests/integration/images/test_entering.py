@@ -10,6 +10,7 @@ import pytest
 from tests.parts.images import debian_layer, layer, registry, write_layout
 from tests.parts.loopback import wait_until
 from tests.parts.slurm import slurm
+from tests.parts.workbench import script
 
 BAZEL = ("opt/tools/bazel", "#!/bin/sh\necho bazel 7.7.1\n")
 DRIVER = "int cuInit(unsigned flags) { return 42; }"
@@ -62,15 +63,19 @@ def test_a_job_in_a_slurm_allocation_runs_inside_too(project, matrix):
     assert list(project.artifacts().values()) == ["first"]
 
 
-def test_the_nodes_driver_is_found_inside_with_no_variable_set(project, matrix):
-    (folder := project.folder / "driver").mkdir()
+def test_the_nodes_driver_is_found_inside_with_no_variable_set(project, matrix, put_on_path):
+    (folder := project.folder / "driver/lib64").mkdir(parents=True)
+    real = script(project.folder / "driver/bin/nvidia-smi", "echo its own")
+    put_on_path("nvidia-smi", f"exec {real}")
     shared = ["-shared", "-Wl,-soname,libcuda.so.1", "-o", folder / "libcuda.so.550.54"]
     subprocess.run(["gcc", "-xc", "-", *shared], input=DRIVER, text=True, check=True)
     (folder / "libcuda.so.1").symlink_to("libcuda.so.550.54")
     project.env["LD_LIBRARY_PATH"] = str(folder)
     call = "import ctypes; print(ctypes.CDLL('libcuda.so.1').cuInit(0))"
-    project.build(matrix | {"steps": f'env -u LD_LIBRARY_PATH python3 -c "{call}" > out.txt'})
-    assert list(project.artifacts().values()) == ["42\n"]
+    project.build(
+        matrix | {"steps": f'env -u LD_LIBRARY_PATH python3 -c "{call}" > out.txt; nvidia-smi >> out.txt'}
+    )
+    assert list(project.artifacts().values()) == ["42\nits own\n"]
 
 
 def test_a_program_that_only_the_node_has_is_missed_before_the_build(project, matrix):

@@ -42,7 +42,7 @@ class BazelCall:
         self._closing_events: List[BuildEvent] = []
         self.outputs: Set[str] = set()
         self._path = os.path.join(folder, f"events-{number}.json")
-        self._offset = 0
+        self._first_line, self._offset = b"", 0
 
     @property
     def summary(self) -> CallSummary:
@@ -59,6 +59,10 @@ class BazelCall:
         if not os.path.exists(self._path):
             return set()
         with open(self._path, "rb") as file:
+            # When the cache has lost a file, Bazel builds again by itself, and writes these anew.
+            first_line = file.readline()
+            if first_line != self._first_line:
+                self._first_line, self._offset = first_line, 0
             file.seek(self._offset)
             for line in file:
                 if not line.endswith(b"\n"):

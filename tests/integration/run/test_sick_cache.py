@@ -16,6 +16,21 @@ from tests.parts.workload import BAZELRC, Workload
 
 BAZELS_RETRIES = 35
 """Seconds. Bazel spends more than this on each call that it keeps trying again."""
+LOSING = """\
+def _losing(ctx):
+    large, gone, count = [ctx.actions.declare_file(name) for name in ("large", "gone", "count.txt")]
+    ctx.actions.run_shell(outputs = [large], command = "head -c 3000K /dev/zero > " + large.path)
+    ctx.actions.run_shell(
+        outputs = [gone],
+        command = "sleep 2; find {cache} -size 3000k -delete; touch " + gone.path,
+        execution_requirements = {{"no-sandbox": ""}},
+    )
+    command = "wc -c < %s > %s" % (large.path, count.path)
+    ctx.actions.run_shell(inputs = [large, gone], outputs = [count], command = command)
+    return [DefaultInfo(files = depset([count])), OutputGroupInfo(large = [large])]
+
+losing = rule(_losing)
+"""
 LARGE = """\
 def _chain(ctx):
     made = []
@@ -132,3 +147,23 @@ def test_a_full_cache_makes_room_and_bazel_does_not_try_again_what_can_never_fit
         fleet.use_cache(url=f"grpc://{server.address}")
         assert "did not fully use the cache" in " ".join(build("16M")["notes"])
         assert server.metric("refusals_total", status="RESOURCE_EXHAUSTED") == 6
+
+
+def test_a_build_that_bazel_repeats_for_a_lost_file_still_gives_its_artifact(project):
+    project.local_fleet(1)
+    for name, text in {"WORKSPACE": "", ".bazelrc": BAZELRC}.items():
+        project.write(f"source/{name}", text)
+    project.write("source/losing.bzl", LOSING.format(cache=project.home / "cache"))
+    project.write("source/BUILD", 'load(":losing.bzl", "losing")\nlosing(name = "count")\n')
+
+    project.build(
+        {
+            "source": "source",
+            "toolchain": {"bazel": {"version": "7.7.1", "from": "conda"}},
+            "steps": "bazel build //:count --output_groups=large && bazel clean && bazel build //:count",
+            "artifacts": "bazel-bin/*.txt",
+        }
+    )
+
+    assert "retrying the build" in project.farm("logs", "default").stdout
+    assert list(project.artifacts().values()) == ["3072000\n"]

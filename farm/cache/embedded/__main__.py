@@ -58,6 +58,8 @@ def main(state_dir: Path) -> None:
 
 
 if __name__ == "__main__":
+    # uvloop would hand the server's lock on to the uploader, which then passes for a living server.
+    os.set_inheritable(int(sys.argv[2]), False)
     main(Path(sys.argv[1]))
     # All is written, and the run is waiting: unloading gRPC and boto3 would only add to its time.
     os._exit(0)

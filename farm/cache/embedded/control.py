@@ -70,7 +70,7 @@ class EmbeddedCache:
             if lock is None:
                 return False
             (self._state_dir / STATUS).unlink(missing_ok=True)
-            argv = [sys.executable, "-P", "-m", "farm.cache.embedded", str(self._state_dir)]
+            argv = [sys.executable, "-Pm", "farm.cache.embedded", str(self._state_dir), str(lock.fileno())]
             # The server inherits the lock and holds it for life, however that ends.
             detach(argv, str(self.log), pass_fds=[lock.fileno()])
             return True

@@ -8,8 +8,10 @@ import pytest
 
 from farm.cache.embedded.control import EmbeddedCache
 from farm.errors import FleetError
+from farm.system.processes import ProcessTable
 from tests.parts.cache_client import Client, status_of
 from tests.parts.cache_server import farm_cache
+from tests.parts.commands import is_running
 from tests.parts.loopback import is_listening, wait_until
 
 
@@ -78,6 +80,24 @@ def test_stop_drains_to_s3_and_says_what_an_outage_left(make, s3, monkeypatch):
     with pytest.raises(FleetError, match="NoSuchBucket") as raised:
         make("wrong", s3="s3://absent")
     assert "Create the bucket" in raised.value.remedy
+
+
+def test_a_server_that_froze_with_its_uploader_is_replaced_and_uploads(make, s3, monkeypatch, tmp_path):
+    for name, value in s3.env.items():
+        monkeypatch.setenv(name, value)
+    cache, client = make(s3=s3.url)
+    client.put(b"before")
+    wait_until(lambda: s3.keys(f"{s3.prefix}/v1/blobs/"), "the uploader to work")
+    _, uploader = family = ProcessTable().refresh().family(pid_of(tmp_path / "run"))
+    for pid in family:
+        os.kill(pid, signal.SIGSTOP)
+
+    assert wait_until(cache.revive, "the server to be replaced", 30) == "stopped answering"
+
+    cache.wait_ready()
+    Client(f"127.0.0.1:{cache.port}", token=cache.token).put(b"after")
+    assert cache.stop() is None
+    assert (len(s3.keys(f"{s3.prefix}/v1/blobs/")), is_running(uploader)) == (2, False)
 
 
 def test_a_server_that_nobody_calls_stops_by_itself(tmp_path):

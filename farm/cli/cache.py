@@ -115,7 +115,7 @@ def serve(
 
 
 def _places(command: Callable[..., Any]) -> Callable[..., Any]:
-    folder_help = "A cache folder. With neither this nor --s3: the embedded cache's."
+    folder_help = "A cache folder. With neither this nor --s3: FARM_HOME/cache."
     with_folder = click.option("--dir", "folder", type=FOLDER, help=folder_help)
     with_bucket = click.option("--s3", metavar="s3://BUCKET/PREFIX", help="A cache in S3.")
     return with_folder(with_bucket(json_option(command)))

@@ -45,7 +45,7 @@ def command(
     \b
     Example:
       farm why opt-3.10 opt-3.12
-      farm why opt-3.10 --against 20250301-101500
+      farm why opt-3.10 --against 20250301-101500-ba29
     """
     ours = meant_cell(history, cell, run)
     theirs = _other_side(history, ours, other_cell, against)

@@ -78,7 +78,8 @@ def open_run(request: RunRequest, fleet: Fleet, journal: Journal, say: Callable[
     cells = [cell.with_digests(images) for cell in cells]
 
     out = request.out.absolute()
-    run_id = f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
+    # A team's CI starts many runs in the same second.
+    run_id = f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(4 if fleet.history else 2)}"
     with sources.held():
         snapshots = snapshot_plan(cells, sources, fleet, [out], say)
         spec = RunSpec(

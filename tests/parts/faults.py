@@ -39,7 +39,7 @@ class Fleet:
     def play(self, seed, longest_outage):
         """One round. It must end with the right artifacts, little built twice and no process left."""
         self.random = random.Random(seed)
-        self.longest_outage, self.may_repeat = longest_outage, 0
+        self.longest_outage, self.may_repeat, self.is_filled = longest_outage, 0, False
         project = self.project
         workload = Workload(project.folder / "source", shared=SHARED, own=2, layers=2, seconds=1, salt=seed)
         self.controller = project.start_build(workload.matrix(FLAVORS))
@@ -82,6 +82,7 @@ class Fleet:
 
     def fill_cache(self):
         """With files that are promised to some other build."""
+        self.is_filled = True
         for path in self.project.home.glob("runs/*/cache.json"):
             settings = json.loads(path.read_text())
             client = Client(f"127.0.0.1:{settings['port']}", token=settings["token"])
@@ -98,6 +99,7 @@ class Fleet:
         self.server.drop()
 
     def kill_s3(self):
+        self.may_repeat += SHARED if self.is_filled else 0  # What the disk gave up is then nowhere to be had.
         self.s3.stop()
         time.sleep(self._outage())
         self.s3.start()

@@ -48,6 +48,8 @@ class Fleet:
         chosen = self.random.sample(faults, 3)
         story = f"seed {seed}: {[fault.__name__ for fault in chosen]}"
         print(story)
+        if self.freeze_cache in chosen and {self.kill_controller, self.cut_off_controller} & set(chosen):
+            self.may_repeat += len(NODES) * SHARED  # It is replaced too late, so each node builds alone.
         for fault in chosen:
             time.sleep(self.random.uniform(0, 2.5))
             fault()
@@ -59,7 +61,9 @@ class Fleet:
         repeated = workload.ran().total() - len(workload.ran())
         print(f"{repeated} actions ran again, of {self.may_repeat} that may")
         assert repeated <= self.may_repeat, story
-        wait_until(lambda: not project.strays(), f"the last process to end ({story})", 90)
+        with contextlib.suppress(AssertionError):
+            wait_until(lambda: not project.strays(), "the last process to end", 90)
+        assert project.strays() == [], story
 
     def kill_controller(self):
         self.controller.kill()

@@ -19,8 +19,8 @@ from typing import Any, BinaryIO
 
 from farm.cache.limits import GIB
 from farm.errors import FleetError
+from farm.system import processes
 from farm.system.files import read_json, write_json
-from farm.system.processes import detach
 
 SETTINGS = "cache.json"
 STATUS = "cache.status"
@@ -29,6 +29,7 @@ _START_SECONDS = 120
 # A server reports every second, so this much silence means that it hangs.
 _SILENCE_SECONDS = 25
 _SILENT_LOOKS = 5
+_DYING_SECONDS = 1
 _POLL_SECONDS = 0.01
 
 
@@ -72,7 +73,7 @@ class EmbeddedCache:
             (self._state_dir / STATUS).unlink(missing_ok=True)
             argv = [sys.executable, "-Pm", "farm.cache.embedded", str(self._state_dir), str(lock.fileno())]
             # The server inherits the lock and holds it for life, however that ends.
-            detach(argv, str(self.log), pass_fds=[lock.fileno()])
+            processes.detach(argv, str(self.log), pass_fds=[lock.fileno()])
             return True
 
     def revive(self) -> str | None:
@@ -82,12 +83,10 @@ class EmbeddedCache:
         is_silent = status == self._last_status and status.get("state") == "ready"
         self._last_status, self._silent_looks = status, self._silent_looks + 1 if is_silent else 0
         if self._silent_looks >= _SILENT_LOOKS and self._is_alive():
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(status["pid"], signal.SIGKILL)
-            return None  # The next look finds it dead.
+            self._kill(status["pid"])
         if not self.start():
             return None
-        return "stopped answering" if self._silent_looks > _SILENT_LOOKS else "had died"
+        return "stopped answering" if self._silent_looks >= _SILENT_LOOKS else "had died"
 
     def wait_ready(self) -> None:
         deadline = time.monotonic() + _START_SECONDS
@@ -119,15 +118,23 @@ class EmbeddedCache:
                 if status.get("progress") and status["progress"] != seen.get("progress"):
                     progress(status["progress"])
                 seen, heard = status, time.monotonic()
-            hangs = time.monotonic() - heard > _SILENCE_SECONDS
-            if "pid" in status and (hangs or not signalled):
-                with contextlib.suppress(ProcessLookupError):
-                    os.kill(status["pid"], signal.SIGKILL if hangs else signal.SIGTERM)
+            if "pid" in status and not signalled:
+                self.ask_to_stop()
                 signalled = True
-            if hangs:
+            if time.monotonic() - heard > _SILENCE_SECONDS:
+                if "pid" in status:
+                    self._kill(status["pid"])
                 return f"The cache did not stop when asked. Its log is {self.log}."
             time.sleep(_POLL_SECONDS)
         return self._status().get("note")
+
+    def _kill(self, pid: int) -> None:
+        """With its uploader, which may hang too, and would then keep the queue from the next one."""
+        if server := processes.stat(pid):
+            processes.kill_tree(pid, server.started)
+        deadline = time.monotonic() + _DYING_SECONDS
+        while self._is_alive() and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
 
     def _status(self) -> dict[str, Any]:
         return dict(read_json(str(self._state_dir / STATUS), {}))

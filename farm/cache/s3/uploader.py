@@ -6,7 +6,6 @@ outlives an upgrade starts it by this name and with these arguments, so they sta
 """
 
 import asyncio
-import ctypes
 import fcntl
 import os
 import signal
@@ -32,7 +31,6 @@ _THREADS = 16
 _WINDOW = 32
 _POLL_SECONDS = 0.1
 _LONGEST_BACKOFF = 4
-_PR_SET_PDEATHSIG = 1
 
 
 class Uploader:
@@ -132,8 +130,6 @@ class Uploader:
 def main(folder: Path, url: str) -> None:
     # A service manager signals the whole group, just when the server needs us to drain.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    # One that hangs would never see its stdin close, and would keep the lock from its successor.
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
     in_background(_end_with_server)
     with (folder / UPLOADER_LOCK).open("ab") as lock:
         # Of the servers that share a folder, one uploads for all.

@@ -117,6 +117,7 @@ overrides:
       TF_CUDNN_VERSION: ${{ cudnn.version | major }}
       GCC_HOST_COMPILER_PATH: ${{ gcc.bin }}
       GCC_HOST_COMPILER_PREFIX: ${{ gcc.binutils }}
+  - {versions: 0.12 and later, with: cuda, toolchain: {cuda: {parts: [cusparse]}}}
   - with: cuda
     without: compute_cap
     warn: with no `compute_cap` axis Addons builds for its own default caps, which may not be your GPU's
@@ -144,7 +145,7 @@ overrides:
   - versions: 0.20 and later
     with: cuda
     toolchain:
-      cuda: {parts: [cusparse, nvml]}
+      cuda: {parts: [nvml]}
     # Without this GOOGLE_CUDA is undefined, and the build succeeds with no GPU kernel in it.
     flags: --@local_config_cuda//:enable_cuda
     # TensorFlow's CUB has no `gpu/` folder, and is too old for the toolkit's Thrust. The toolkit has its own.

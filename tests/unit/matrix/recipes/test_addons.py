@@ -137,3 +137,8 @@ def test_an_op_that_does_not_load_stops_the_packaging(addons, workspace):
     workspace.write(f"{OPS}/text/_b.so", "undefined symbol")
     with pytest.raises(subprocess.CalledProcessError):
         workspace.run(found, found.package)
+
+
+@pytest.mark.parametrize(("ref", "is_needed"), [("v0.11.2", False), ("v0.12.1", True), ("v0.19.0", True)])
+def test_cusparse_comes_with_the_releases_that_search_for_it(addons, ref, is_needed):
+    assert ("cusparse" in addons(ref).needs.cuda.parts) == is_needed

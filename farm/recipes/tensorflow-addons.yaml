@@ -37,6 +37,11 @@ artifacts: dist/*.whl
 x-own-binutils: &own-binutils
   name: binutils
   run: sed -i "s|/usr/bin|${GCC_HOST_COMPILER_PREFIX:-/usr/bin}|" build_deps/toolchains/gpu/crosstool/BUILD.tpl
+# They compile CUDA files with the compiler's own C++ ABI, which only on the project's old images is TensorFlow's.
+x-own-abi: &own-abi
+  name: ABI
+  run: >-
+    sed -i 's/.* TF_CXX11_ABI_FLAG="\(.\)"$/&\nbuild --per_file_copt=[.]cu[.]cc$@-D_GLIBCXX_USE_CXX11_ABI=\1/' .bazelrc
 
 overrides:
   # Configuring. Cells share their Python environment, so no script may install into it.
@@ -50,14 +55,17 @@ overrides:
       # It asks before it installs, and takes no answer for a no, with exit status 0.
       - {name: configure, run: echo y | bash configure.sh}
       - *own-binutils
+      - *own-abi
   - versions: 0.7
     configure:
       - {name: configure, run: echo y | PIP_NO_INDEX=1 bash configure.sh}
       - *own-binutils
+      - *own-abi
   - versions: 0.8 to 0.19
     configure:
       - {name: configure, run: python configure.py --no-deps}  # Only 0.8 installs, and reads the option.
       - *own-binutils
+      - *own-abi
   - versions: 0.20 and later
     configure:
       - {name: configure, run: python configure.py}

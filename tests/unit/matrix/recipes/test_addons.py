@@ -104,11 +104,16 @@ def test_pythons_own_headers_are_left_out_of_those_that_compiles_depend_on(addon
 
 
 @pytest.mark.parametrize("ref", ["v0.8.3", "v0.19.0"])
-def test_addons_own_rules_get_the_binutils_that_were_measured(addons, workspace, ref):
+def test_addons_own_rules_get_the_measured_binutils_and_tensorflows_abi(addons, workspace, ref):
+    workspace.write(".bazelrc", 'build --action_env TF_CXX11_ABI_FLAG="0"\nbuild -c opt\n')
     workspace.write("configure.py", "import sys; assert sys.argv[1:] == ['--no-deps']")
     found = build(addons(ref))
     workspace.run(found, found.configure)
     assert re.findall('"(.*)"', workspace.read(CROSSTOOL)) == ["<gcc.binutils>"] * 2
+    assert workspace.read(".bazelrc").splitlines()[1:] == [
+        "build --per_file_copt=[.]cu[.]cc$@-D_GLIBCXX_USE_CXX11_ABI=0",
+        "build -c opt",
+    ]
 
 
 def test_the_oldest_release_neither_installs_nor_requires_a_tensorflow_of_its_own(addons, workspace):

@@ -1,4 +1,4 @@
-"""What sharing at the compiler saves and costs: python -m benchmarks.compiles [matrix] [peers] [cold] [sleep]
+"""What sharing at the compiler saves and costs: python -m benchmarks.compiles [PART...]
 
 The projects are configured as TensorFlow is, so that their cells have no action in common. Compiles are
 counted from /proc, or by a ledger that the compiler signs. Nothing that farm reports is used.
@@ -48,6 +48,7 @@ class Bench:
             matrix = write_cuda_project(project, caps, pythons, FILES, KERNELS)
             matrix["toolchain"]["gcc"] = "/usr/bin/gcc"
             if peer:
+                script(project.folder / "bin/g++", f'exec {peer} /usr/bin/g++ "$@"')
                 shim = script(project.folder / "bin/gcc", f'exec {peer} /usr/bin/gcc "$@"')
                 matrix["toolchain"]["gcc"], matrix["flags"] = str(shim), NO_SANDBOX
                 matrix["env"]["NVCC"] = f"{peer} ${{{{ cuda.home }}}}/bin/nvcc -ccbin /usr/bin/gcc"
@@ -90,14 +91,17 @@ class Bench:
         print(f"runs for each of the {DISTINCT} distinct compiles: {runs / DISTINCT:.2f}")
         print(f"against each once by hand ({by_hand:.1f} CPU s): {cpu / by_hand:.2f}x", flush=True)
 
+    def plain(self):
+        _, cpu = self.build("--no-compiler-cache", "--no-compiler-cache")
+        print(f"farm's CPU against --no-compiler-cache: {self.shared[1] / cpu:.2f}x", flush=True)
+
     def peers(self):
         programs = conda.install("ccache", "sccache") / "bin"
         ccache = script(
             self.folder / "peers/ccache",
             f'CCACHE_DIR={self.folder}/ccache CCACHE_NOHASHDIR=1 exec {programs}/ccache "$@"',
         )
-        costs = {"--no-compiler-cache": self.build("--no-compiler-cache", "--no-compiler-cache")}
-        costs["ccache"] = self.build("ccache", "--no-compiler-cache", peer=ccache)
+        costs = {"ccache": self.build("ccache", "--no-compiler-cache", peer=ccache)}
         with self._sccache(programs) as (sccache, its_cpu):
             costs["sccache"] = self.build("sccache", "--no-compiler-cache", peer=sccache, peers_cpu=its_cpu)
         for name, (_, cpu) in costs.items():
@@ -160,4 +164,4 @@ def main(parts):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or ["matrix", "peers", "cold", "sleep"])
+    main(sys.argv[1:] or ["matrix", "plain", "peers", "cold", "sleep"])

@@ -15,8 +15,9 @@ from pathlib import Path
 from unittest import mock
 
 from farm.agent.job.operations import EVENT_INTERVAL
-from farm.agent.protocol.jobs import FOLLOW_JOB
+from farm.agent.protocol.jobs import CANCEL_JOB, FOLLOW_JOB, STOP_JOBS
 from farm.agent.protocol.operation import DATA, EVENT, SERIES
+from farm.agent.protocol.turns import LEAVE_LINE
 from farm.cli.main import farm
 from farm.nodes.transports.local import LocalConnection, LocalProcess
 from farm.system.streams import FRAME_HEADER
@@ -61,7 +62,8 @@ class Replay:
             status = json.dumps({"step": "execution", "progress": [done, 100]}).encode()
             line = b"[%d / 100] Compiling something.cc; 1s linux-sandbox\n" % done
             yield FRAME_HEADER.pack(EVENT, len(status)) + status + FRAME_HEADER.pack(DATA, len(line)) + line
-        yield bytes(ANSWERS[name])
+        # A helper that is called off is told things that the recorded run was not, and answers nothing.
+        yield bytes(ANSWERS[LEAVE_LINE.name if name in (CANCEL_JOB.name, STOP_JOBS.name) else name])
 
     def read(self, size):
         return next(self.blocks, b"")

@@ -38,6 +38,7 @@ AGENT = Path(__file__).parent.parent / "agent"
 REMOTE_ROOT = "~/.cache/farm"
 IDLE_SECONDS = 5.0
 ENTRY_POINT = "import sys\nfrom farm.agent.serve import main\nmain(*sys.argv[1:])\n"
+_PACKING = threading.Lock()
 
 
 class Node:
@@ -154,7 +155,8 @@ class Node:
         here = self.spec.is_this_machine
         # Named after the node, since a cluster's nodes often share one home folder.
         root = self.spec.root or f"{farm_home() if here else REMOTE_ROOT}/nodes/{self.name}"
-        archive = _agent_archive()
+        with _PACKING:  # A fleet's nodes are all opened at once, and each would pack its own.
+            archive = _agent_archive()
         argv = [sys.executable if here else "python3", "-I", "-S", "-c", (AGENT / "bootstrap.py").read_text()]
         version = hashlib.sha256(archive).hexdigest()[:16]
         with contextlib.closing(self.connection.start([*argv, root, version])) as process:

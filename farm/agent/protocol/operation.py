@@ -1,13 +1,28 @@
 """An operation, and how its messages travel: a line of JSON and any upload in, and frames out."""
 
 import enum
-from typing import Any, BinaryIO, Callable, Dict, Generic, NamedTuple, Optional, Type, TypeVar, Union
+from typing import (
+    Any,
+    BinaryIO,
+    Callable,
+    Dict,
+    Generic,
+    NamedTuple,
+    Optional,
+    Sequence,
+    Type,
+    TypeVar,
+    Union,
+)
 
 from farm.system import files
 
 SERIES = "series"
 """In place of an operation's name: each line names one, with no upload. It saves starting Python again."""
 EVENT, DATA, REPLY, ERROR = b"E", b"D", b"R", b"X"
+STRINGS = Sequence[str]
+AS_THEY_ARE = frozenset(map(id, (str, int, float, bool, STRINGS)))
+"""Nearly all fields are of these kinds. They go by identity, since typing's objects are slow to hash."""
 
 Request = TypeVar("Request")
 Reply = TypeVar("Reply")
@@ -102,10 +117,10 @@ def load(path: str, kind: Type[Record]) -> Optional[Record]:
 
 def typed(kind: Type[Record], value: Any) -> Record:
     """Reads JSON as a record, an enum or a scalar, or as an Optional, a Sequence or a Mapping of those."""
+    if value is None or id(kind) in AS_THEY_ARE:
+        return value  # type: ignore[no-any-return]
     inner = getattr(kind, "__args__", None) or (Any, Any)
-    if value is None:
-        pass
-    elif getattr(kind, "__origin__", None) is Union:
+    if getattr(kind, "__origin__", None) is Union:
         value = typed(inner[0], value)
     elif isinstance(kind, enum.EnumMeta):
         value = kind(value)

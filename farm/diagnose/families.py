@@ -16,7 +16,7 @@ TOPICS = ("headers", "dependencies", "compiling", "linking", "scripts", "starlar
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Family:
+class FailureFamily:
     """A family is the failures that one remedy mends, whatever their exact words."""
 
     kind: str
@@ -30,7 +30,7 @@ class Family:
 
 
 @functools.cache
-def load_families() -> tuple[Family, ...]:
+def load_families() -> tuple[FailureFamily, ...]:
     return tuple(_family(entry) for topic in TOPICS for entry in read_known(f"families/{topic}")["family"])
 
 
@@ -39,7 +39,7 @@ def load_clues() -> Mapping[str, list[str]]:
     return dict(read_known("families/shared")["clue"])
 
 
-def family_of(kind: str, line: bytes, own_text: bytes) -> tuple[Family, dict[str, bytes]] | None:
+def family_of(kind: str, line: bytes, own_text: bytes) -> tuple[FailureFamily, dict[str, bytes]] | None:
     """The family, with the groups that its patterns and the clues captured."""
     for family in load_families():
         if kind not in family.of or (groups := first_groups(family.patterns, line)) is None:
@@ -58,10 +58,10 @@ def first_groups(patterns: Iterable[str], text: bytes) -> dict[str, bytes] | Non
     return None
 
 
-def _family(entry: Mapping[str, Any]) -> Family:
+def _family(entry: Mapping[str, Any]) -> FailureFamily:
     shared = _shared_advice()
     fix = entry["fix"] if isinstance(entry["fix"], list) else [entry["fix"]]
-    return Family(
+    return FailureFamily(
         kind=entry["kind"],
         of=tuple(entry["of"]),
         patterns=tuple(entry["patterns"]),

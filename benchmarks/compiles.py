@@ -34,6 +34,11 @@ BAZELS_FLAGS = """-U_FORTIFY_SOURCE -fstack-protector -Wall -fno-omit-frame-poin
     -D_FORTIFY_SOURCE=1 -DNDEBUG -ffunction-sections -fdata-sections -std=c++14 -fPIC"""
 NO_SANDBOX = ["--spawn_strategy=local"]
 """The peers' best case: they can write to their stores, and paths stay the same on a node."""
+BEHIND_A_PEER = """\
+case "$*" in */dev/null*) exec /usr/bin/{name} "$@" ;; esac
+exec {peer} /usr/bin/{name} "$@"
+"""
+"""Bazel's probes write to /dev/null. A peer that runs as root would rename its output over that device."""
 
 
 class Bench:
@@ -48,8 +53,8 @@ class Bench:
             matrix = write_cuda_project(project, caps, pythons, FILES, KERNELS)
             matrix["toolchain"]["gcc"] = "/usr/bin/gcc"
             if peer:
-                script(project.folder / "bin/g++", f'exec {peer} /usr/bin/g++ "$@"')
-                shim = script(project.folder / "bin/gcc", f'exec {peer} /usr/bin/gcc "$@"')
+                for name in ("g++", "gcc"):
+                    shim = script(project.folder / "bin" / name, BEHIND_A_PEER.format(peer=peer, name=name))
                 matrix["toolchain"]["gcc"], matrix["flags"] = str(shim), NO_SANDBOX
                 matrix["env"]["NVCC"] = f"{peer} ${{{{ cuda.home }}}}/bin/nvcc -ccbin /usr/bin/gcc"
             project.write("matrix.yaml", matrix)

@@ -6,6 +6,7 @@ import os
 import re
 import resource
 import socket
+import stat
 import struct
 import sys
 import time
@@ -94,6 +95,8 @@ def _share(call: CompilerCall, broker: "_Broker") -> Ran:
 def _read(call: CompilerCall, evidence: Evidence) -> CompileInputs:
     if not call.source or call.output == os.devnull:
         return CompileInputs("it is no compile")
+    if os.path.lexists(call.output) and not stat.S_ISREG(os.lstat(call.output).st_mode):
+        return CompileInputs("it writes to a device, a pipe or a link, which a hit would replace")
     try:
         call.examine(evidence)
         sources = evidence.hash_sources()

@@ -7,12 +7,13 @@ import functools
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
 
-from farm.diagnose.signatures import Remedy, any_of, read_known, read_remedies
+from farm.diagnose.sequel import unprefixed
+from farm.diagnose.signatures import Match, Remedy, any_of, read_known, read_remedies, with_tuples
 
 TOPICS = ("headers", "dependencies", "compiling", "linking", "scripts", "starlark", "setup")
 """The first family that fits takes the line, so the specific come before the general."""
+_BOUNDARY = (r"^(ERROR|INFO|farm):",)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -23,7 +24,7 @@ class FailureFamily:
     of: tuple[str, ...]
     """The kinds of signature whose lines it may take."""
     patterns: tuple[str, ...]
-    near: tuple[str, ...]
+    near: tuple[str, ...] = ()
     """One of these must match in the failure's own part of the log."""
     cause: str
     fix: tuple[Remedy, ...]
@@ -31,10 +32,14 @@ class FailureFamily:
 
 @functools.cache
 def load_families() -> tuple[FailureFamily, ...]:
-    return tuple(_family(entry) for topic in TOPICS for entry in read_known(f"families/{topic}")["family"])
+    shared = read_known("families/shared")["advice"]
+    return tuple(
+        FailureFamily(**with_tuples({**entry, "fix": read_remedies(entry["fix"], shared)}))
+        for topic in TOPICS
+        for entry in read_known(f"families/{topic}")["family"]
+    )
 
 
-@functools.cache
 def load_clues() -> Mapping[str, list[str]]:
     return dict(read_known("families/shared")["clue"])
 
@@ -42,41 +47,41 @@ def load_clues() -> Mapping[str, list[str]]:
 def family_of(kind: str, line: bytes, own_text: bytes) -> tuple[FailureFamily, dict[str, bytes]] | None:
     """The family, with the groups that its patterns and the clues captured."""
     for family in load_families():
-        if kind not in family.of or (groups := first_groups(family.patterns, line)) is None:
+        if kind not in family.of or not (match := first_match(family.patterns, line)):
             continue
-        if (near := first_groups(family.near, own_text) if family.near else {}) is not None:
-            clues = (first_groups(patterns, own_text) or {} for patterns in load_clues().values())
-            return family, {name: value for found in (*clues, near, groups) for name, value in found.items()}
+        if (near := first_match(family.near, own_text)) or not family.near:
+            clues = (first_match(patterns, own_text) for patterns in load_clues().values())
+            return family, groups_of(*clues, near, match)
     return None
 
 
-def first_groups(patterns: Iterable[str], text: bytes) -> dict[str, bytes] | None:
-    """The groups of the first pattern that matches, or None if none does."""
-    for pattern in patterns:
-        if match := any_of((pattern,), capture=True).search(text):
-            return {os.fsdecode(name): value or b"" for name, value in match.groupdict().items()}
-    return None
+def first_match(patterns: Iterable[str], text: bytes) -> "Match | None":
+    """That of the first pattern that matches, wherever in `text` it does."""
+    return next(filter(None, (any_of((pattern,), capture=True).search(text) for pattern in patterns)), None)
 
 
-def _family(entry: Mapping[str, Any]) -> FailureFamily:
-    shared = _shared_advice()
-    fix = entry["fix"] if isinstance(entry["fix"], list) else [entry["fix"]]
-    return FailureFamily(
-        kind=entry["kind"],
-        of=tuple(entry["of"]),
-        patterns=tuple(entry["patterns"]),
-        near=tuple(entry.get("near", ())),
-        cause=entry["cause"],
-        fix=read_remedies(
-            [
-                each
-                for it in fix
-                for each in (shared[it["use"]] if isinstance(it, dict) and "use" in it else [it])
-            ]
-        ),
-    )
+def groups_of(*matches: "Match | None") -> dict[str, bytes]:
+    """Of two groups with one name, the later wins."""
+    groups = (group for match in matches if match for group in match.groupdict().items())
+    return {os.fsdecode(name): value or b"" for name, value in groups}
 
 
-@functools.cache
-def _shared_advice() -> Mapping[str, list[Any]]:
-    return dict(read_known("families/shared")["advice"])
+def own_text(before: bytes, line: bytes, after: bytes) -> bytes:
+    """The line, then what Bazel printed with it, so that another action's output gives no clue.
+
+    The header of a failed action comes before its output, or in old releases after it.
+    """
+    boundary = any_of(_BOUNDARY)
+    own = [unprefixed(line)]
+    for earlier in map(unprefixed, reversed(before.splitlines())):
+        if boundary.search(own[-1]):
+            break
+        own.append(earlier)
+    has_header = own[-1].startswith(b"ERROR:")
+    for later in map(unprefixed, after.splitlines()):
+        if boundary.search(later):
+            if has_header or not later.startswith(b"ERROR:"):
+                break
+            has_header = True
+        own.append(later)
+    return b"\n".join(own)

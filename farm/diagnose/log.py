@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from farm.diagnose.advice import advise
 from farm.diagnose.blocks import read_blocks
-from farm.diagnose.families import family_of, first_groups
+from farm.diagnose.families import family_of, first_match, groups_of, own_text
 from farm.diagnose.sequel import Sequel, read_sequel, unprefixed
 from farm.diagnose.signatures import (
     FindingRole,
@@ -24,7 +24,6 @@ from farm.diagnose.signatures import (
     patterns_of,
     signatures_matching,
 )
-from farm.diagnose.surroundings import own_text
 from farm.redaction import redact
 
 MAX_TEXT = 400
@@ -240,9 +239,9 @@ def _finding(hit: _Hit, facts: Collection[str] | None) -> Finding:
         line = hit.sequel.message
         captured = {"message": line}
     else:
-        captured = {"message": line, **(first_groups(signature.patterns, line) or {})}
-        matches = (any_of((pattern,)).search(line) for pattern in signature.patterns)
-        start = next(filter(None, matches)).start()
+        match = first_match(signature.patterns, line)
+        assert match
+        captured, start = {"message": line, **groups_of(match)}, match.start()
         shown = shown if start < MAX_TEXT * 0.8 else b"... " + line[start - 80 :]
     known, details = family_of(signature.kind, line.rstrip(), own_text(*hit.around)) or (signature, {})
     groups = {name: _readable(value) for name, value in {**captured, **details}.items()}
@@ -250,8 +249,8 @@ def _finding(hit: _Hit, facts: Collection[str] | None) -> Finding:
     return Finding(known.kind, cause, fix, hit.number, _readable(shown))
 
 
-def _readable(raw: bytes | None) -> str:
+def _readable(raw: bytes) -> str:
     """Findings go into summaries and reports, so they hold no terminal codes and no URL's credentials."""
-    text = _CONTROL.sub(" ", (raw or b"")[: MAX_TEXT * 8].decode(errors="replace")).strip()
+    text = _CONTROL.sub(" ", raw[: MAX_TEXT * 8].decode(errors="replace")).strip()
     text = redact(text)
     return text if len(text) <= MAX_TEXT else text[: MAX_TEXT - 4] + " ..."

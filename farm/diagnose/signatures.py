@@ -11,6 +11,7 @@ from typing import Any, TypeAlias, cast
 import re2
 
 Pattern: TypeAlias = "re2._Regexp[bytes]"
+Match: TypeAlias = "re2._Match[bytes]"
 
 TOPICS = ("machine", "downloads", "cuda", "compilers", "linkers", "python", "programs", "bazel", "general")
 """The first signature that matches a line claims it, so the specific come before the general."""
@@ -98,24 +99,29 @@ def load_table() -> SignatureTable:
 
 @functools.cache
 def load_shape() -> LogShape:
-    return LogShape(**_frozen(read_known("shape")))
+    return LogShape(**with_tuples(read_known("shape")))
 
 
+@functools.cache
 def read_known(name: str) -> dict[str, Any]:
     return tomllib.loads(resources.files(__package__).joinpath(f"known/{name}.toml").read_text("utf-8"))
 
 
-def _frozen(entry: Mapping[str, Any]) -> dict[str, Any]:
+def with_tuples(entry: Mapping[str, Any]) -> dict[str, Any]:
     return {key: tuple(value) if isinstance(value, list) else value for key, value in entry.items()}
 
 
-def read_remedies(listed: Iterable[Any]) -> tuple[Remedy, ...]:
-    return tuple(Remedy(say=it) if isinstance(it, str) else Remedy(**_frozen(it)) for it in listed)
+def read_remedies(fix: Any, shared: Mapping[str, list[Any]]) -> tuple[Remedy, ...]:
+    """`fix` is one remedy or a list. `{use = "NAME"}` stands for the list of that name in `shared`."""
+    listed = []
+    for it in fix if isinstance(fix, list) else [fix]:
+        listed += shared[it["use"]] if isinstance(it, dict) and "use" in it else [it]
+    return tuple(Remedy(say=it) if isinstance(it, str) else Remedy(**with_tuples(it)) for it in listed)
 
 
 def _signature(entry: Mapping[str, Any]) -> Signature:
-    fix = read_remedies(entry["fix"] if isinstance(entry["fix"], list) else [entry["fix"]])
-    return Signature(**_frozen({**entry, "role": FindingRole[entry["role"].upper()], "fix": fix}))
+    fix = read_remedies(entry["fix"], shared={})
+    return Signature(**with_tuples({**entry, "role": FindingRole[entry["role"].upper()], "fix": fix}))
 
 
 def expanded(pattern: str) -> str:

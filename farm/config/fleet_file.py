@@ -17,7 +17,7 @@ from farm.config.fleet import (
     SlurmSpec,
 )
 from farm.config.fleet_endpoints import ENDPOINT_KEYS, build_endpoint
-from farm.config.fleet_nodes import HOST, NODES, NodeEntry, build_nodes
+from farm.config.fleet_nodes import NODES, NodeEntry, build_nodes
 from farm.config.fleet_pools import POOLS
 from farm.config.toolchain_key import TOOLS, ToolEntry, read_programs, read_want
 from farm.config.tools import ToolchainSpec
@@ -25,15 +25,18 @@ from farm.documents.reader import read_yaml
 from farm.documents.scalars import (
     BOOLEAN,
     COUNT,
+    HOST,
     LABELS,
     PATH,
+    S3_URL,
     SIZE,
     STRING,
+    STRING_TABLE,
+    STRINGS,
     TIME_LIMIT,
     matching,
-    parse_s3_url,
 )
-from farm.documents.shapes import TEXT, list_of, record, table_of
+from farm.documents.shapes import TEXT, TEXTS, list_of, record
 from farm.documents.tree import Table, Text, is_blank
 from farm.units import parse_size
 
@@ -121,15 +124,13 @@ def _slurm_memory(typed: Text) -> int:
     return parse_size(typed)
 
 
-_STRINGS = list_of(STRING)
-_STRING_TABLE = table_of(STRING).then(lambda table: {str(key): value for key, value in table.items()})
 _MIRROR = TEXT.then(_mirror)
 
 _INVENTORY = record(
     _inventory,
     {
         "file": TEXT.about("An Ansible inventory, in INI or YAML."),
-        "groups": list_of(TEXT).about("Use only the hosts of these groups."),
+        "groups": TEXTS.about("Use only the hosts of these groups."),
     },
     required=["file"],
     short="file",
@@ -144,7 +145,7 @@ _SLURM = record(
         "cpus": COUNT.about("Cores for each allocation."),
         "memory": TEXT.then(_slurm_memory).about("Memory for each allocation, such as 64GiB."),
         "time_limit": TIME_LIMIT.about("Such as 8h."),
-        "options": _STRINGS.about("More arguments for sbatch."),
+        "options": STRINGS.about("More arguments for sbatch."),
         "login": HOST.about("The SSH host that runs Slurm's commands. Default: this machine."),
         "root": STRING.about("Where farm keeps its work on an allocated node."),
         "jobs": COUNT.about("How many actions each allocation runs at once."),
@@ -154,11 +155,11 @@ _SLURM = record(
 _CACHE = record(
     _cache,
     {
-        "s3": TEXT.then(parse_s3_url).about("s3://BUCKET/PREFIX behind the embedded cache."),
+        "s3": S3_URL.about("s3://BUCKET/PREFIX behind the embedded cache."),
         "dir": PATH.about("The embedded cache's folder."),
         "max_size": SIZE.about("The most that the folder may hold, such as 100GiB."),
         **ENDPOINT_KEYS,
-        "download_hosts": _STRINGS.about("Hosts that the cache fetches archives from for the nodes."),
+        "download_hosts": STRINGS.about("Hosts that the cache fetches archives from for the nodes."),
     },
 )
 _REMOTE_EXECUTION = record(
@@ -166,7 +167,7 @@ _REMOTE_EXECUTION = record(
     {
         **ENDPOINT_KEYS,
         "jobs": COUNT.about("How many actions each cell sends at once."),
-        "properties": _STRING_TABLE.about("Platform properties, such as container-image."),
+        "properties": STRING_TABLE.about("Platform properties, such as container-image."),
     },
     required=["url"],
     short="url",
@@ -179,7 +180,7 @@ _MIRRORS = record(
         "bazel": _MIRROR.about("In place of Bazel's releases."),
         "pip": _MIRROR.about("In place of PyPI."),
         "archives": PATH.about("A folder of archives for Bazel's repository rules."),
-        "rewrites": _STRING_TABLE.about("URL prefixes, and what to try in their place."),
+        "rewrites": STRING_TABLE.about("URL prefixes, and what to try in their place."),
     },
 )
 _METRICS = record(
@@ -194,7 +195,7 @@ _METRICS = record(
 _HISTORY = record(
     HistorySpec,
     {
-        "s3": TEXT.then(parse_s3_url).about("s3://BUCKET/PREFIX"),
+        "s3": S3_URL.about("s3://BUCKET/PREFIX"),
         "artifacts": BOOLEAN.about("Keep the runs' artifacts there too. Default: true."),
     },
     required=["s3"],
@@ -204,8 +205,8 @@ _TOOLCHAIN = record(
     _needs,
     {
         **TOOLS,
-        "packages": _STRINGS.about("pip requirements."),
-        "packages_no_deps": _STRINGS.about("pip requirements, installed with --no-deps."),
+        "packages": STRINGS.about("pip requirements."),
+        "packages_no_deps": STRINGS.about("pip requirements, installed with --no-deps."),
     },
 )
 FLEET = record(

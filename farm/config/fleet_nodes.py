@@ -6,15 +6,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from farm.config.fleet import NodeSpec
-from farm.documents.scalars import BOOLEAN, COUNT, LABELS, SIZE, matching, parse_integer
-from farm.documents.shapes import TEXT, Shape, list_of, named, table_of
+from farm.documents.scalars import BOOLEAN, COUNT, HOST, LABELS, SIZE, count_up_to, matching
+from farm.documents.shapes import TEXT, TEXTS, Shape, list_of, named, table_of
 from farm.documents.tree import Node, Table, Text
 
 MAX_NODES = 4096
 
-# None may start with a dash, which ssh would take for an option.
+# Neither may start with a dash, which ssh would take for an option.
 NAME = re.compile(r"\w[\w.@:+-]*")
-HOST = matching(r"[\w:\[][\w.@:%,\[\]-]*", "a host name or an address").then(str)
 _USER = matching(r"[^\s-]\S*", "a user name").then(str)
 
 SSH_KEYS = frozenset({"host", "user", "port", "identity_file"})
@@ -22,9 +21,7 @@ NODE_KEYS: Mapping[str, Shape[Any]] = {
     "local": BOOLEAN.about("This machine, without SSH."),
     "host": HOST.about("The SSH destination, if it is not the name."),
     "user": _USER.about("The SSH user."),
-    "port": Shape(TEXT.then(lambda text: parse_integer(text, most=65535)).read, COUNT.schema).about(
-        "The SSH port."
-    ),
+    "port": count_up_to(65535).about("The SSH port."),
     "identity_file": TEXT.then(lambda text: str(text.place.path(text))).about(
         "The SSH key, on this machine."
     ),
@@ -45,14 +42,13 @@ class NodeEntry:
 
 
 _BY_NAME = table_of(named(NODE_KEYS))
-_NAMES = list_of(TEXT)
 
 
 def _read_entries(node: Node, name: str) -> tuple[NodeEntry, ...]:
     if isinstance(node, Table):
         return tuple(NodeEntry(names, settings) for names, settings in _BY_NAME.read(node, name).items())
     if isinstance(node, Text):
-        return tuple(NodeEntry(names, {}) for names in _NAMES.read(node, name))
+        return tuple(NodeEntry(names, {}) for names in TEXTS.read(node, name))
     return tuple(entry for item in node for entry in _read_entries(item, name))
 
 

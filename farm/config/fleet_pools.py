@@ -4,7 +4,7 @@ from typing import Any
 
 from farm.config.fleet import NodeSpec, PoolSpec
 from farm.config.fleet_nodes import MAX_NODES, NODE_KEYS, configure
-from farm.documents.scalars import BOOLEAN, COUNT, STRING, TIME_LIMIT, matching, parse_integer
+from farm.documents.scalars import BOOLEAN, STRING, TIME_LIMIT, count_up_to, matching
 from farm.documents.shapes import TEXT, Shape, record, table_of
 from farm.documents.tree import Node, Table
 from farm.units import parse_duration
@@ -27,9 +27,7 @@ _POOL = record(
     {
         "start": STRING.about("Starts the machine $FARM_NODE, and prints its address last."),
         "stop": STRING.about("Stops the machine $FARM_NODE, and succeeds too if there is none."),
-        "max": Shape(TEXT.then(lambda text: parse_integer(text, most=MAX_NODES)).read, COUNT.schema).about(
-            "The most machines that a run has at once."
-        ),
+        "max": count_up_to(MAX_NODES).about("The most machines that a run has at once."),
         "idle": TEXT.then(parse_duration).about("How long a machine without work is kept. Default: 60s."),
         "start_timeout": TIME_LIMIT.about("How long a machine may take until it lets farm in. Default: 10m."),
         "trust_new_hosts": BOOLEAN.about("Accept the host key that each new machine shows first."),

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from farm.config.tools import ToolSpec
-from farm.documents.shapes import TEXT, Shape, declared, list_of, named
+from farm.documents.shapes import TEXT, TEXTS, Shape, declared, named
 from farm.documents.suggest import suggest
 from farm.documents.tree import Text
 
@@ -45,8 +45,7 @@ class ToolEntry:
     ] = None
     sha256: Annotated[Text | None, TEXT.about("The checksum of the archive or URL.")] = None
     parts: Annotated[
-        tuple[Text, ...],
-        list_of(TEXT).about("CUDA libraries beyond the compiler and runtime, such as cublas."),
+        tuple[Text, ...], TEXTS.about("CUDA libraries beyond the compiler and runtime, such as cublas.")
     ] = ()
     at_least: Annotated[
         Text | None, TEXT.about("For gcc and clang: the oldest version that can build the project.")
@@ -58,9 +57,9 @@ PROGRAMS = "programs"
 
 TOOLS: dict[str, Shape[ToolEntry]] = {
     **dict.fromkeys(SOURCES, declared(ToolEntry, short="version")),
-    PROGRAMS: list_of(TEXT)
-    .about("conda-forge's packages for the PATH of steps and actions, such as rsync or patchelf>=0.14.")
-    .then(lambda listed: ToolEntry(parts=listed)),
+    PROGRAMS: TEXTS.about(
+        "conda-forge's packages for the PATH of steps and actions, such as rsync or patchelf>=0.14."
+    ).then(lambda listed: ToolEntry(parts=listed)),
 }
 TOOLCHAIN = named(TOOLS)
 

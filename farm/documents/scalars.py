@@ -2,7 +2,7 @@
 
 import re
 
-from farm.documents.shapes import TEXT, Shape, list_of
+from farm.documents.shapes import TEXT, Shape, list_of, table_of
 from farm.documents.tree import Text
 from farm.units import parse_duration, parse_size
 
@@ -15,7 +15,7 @@ def parse_boolean(text: str) -> bool:
     return _TRUTH[text.lower()]
 
 
-def parse_integer(text: str, least: int = 1, most: int = 1_000_000) -> int:
+def parse_integer(text: str, *, least: int, most: int) -> int:
     if not re.fullmatch(r"[0-9]{1,9}", text.strip()) or not least <= int(text) <= most:
         raise ValueError(f"{text!r} is not a whole number from {least} to {most}")
     return int(text)
@@ -48,11 +48,21 @@ def matching(pattern: str, description: str) -> Shape[Text]:
     return TEXT.then(check)
 
 
+def count_up_to(most: int) -> Shape[int]:
+    number = TEXT.then(lambda text: parse_integer(text, least=1, most=most))
+    return Shape(number.read, {"type": ["integer", "string"], "minimum": 1})
+
+
 STRING = TEXT.then(str)
+STRINGS = list_of(STRING)
+STRING_TABLE = table_of(STRING).then(lambda table: {str(key): value for key, value in table.items()})
 BOOLEAN = Shape(TEXT.then(parse_boolean).read, {"type": ["boolean", "string"]})
-COUNT = Shape(TEXT.then(parse_integer).read, {"type": ["integer", "string"], "minimum": 1})
+COUNT = count_up_to(1_000_000)
 SIZE = TEXT.then(parse_size)
 TIME_LIMIT = TEXT.then(parse_time_limit)
 PATH = TEXT.then(lambda text: text.place.path(text))
-LABELS = list_of(STRING).then(parse_labels)
+S3_URL = TEXT.then(parse_s3_url)
+# It may not start with a dash, which ssh would take for an option.
+HOST = matching(r"[\w:\[][\w.@:%,\[\]-]*", "a host name or an address").then(str)
+LABELS = STRINGS.then(parse_labels)
 VARIABLE_NAME = matching(r"[A-Za-z_][A-Za-z0-9_]*", "the name of an environment variable, such as CC")

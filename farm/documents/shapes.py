@@ -63,6 +63,9 @@ def list_of(item: Shape[T]) -> Shape[tuple[T, ...]]:
     return Shape(read, {"anyOf": [{"type": "array", "items": item.schema}, item.schema]})
 
 
+TEXTS = list_of(TEXT)
+
+
 def _entries(node: Node, name: str) -> Table:
     if is_blank(node):
         return Table()

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from farm.documents.scalars import matching
-from farm.documents.shapes import ANY, TEXT, Shape, list_of, table_of
+from farm.documents.shapes import ANY, TEXT, TEXTS, Shape, list_of, table_of
 from farm.documents.suggest import suggest
 from farm.documents.tree import Items, Node, Place, Table, Text, is_blank
 from farm.matrix.templates import Variable, texts_in
@@ -24,7 +24,6 @@ NAME_PATTERN = r"[A-Za-z_][A-Za-z0-9_-]*"
 _NAME = matching(NAME_PATTERN, "axis names made of letters, digits, _ and -")
 _KEYS = table_of(ANY, _NAME)
 _ITEMS = list_of(ANY)
-_TEXTS = list_of(TEXT)
 _EXPRESSION = re.compile(r"\$\{\{\s*(?:[^}]*[(=&]|(?:github|inputs|source|needs|vars|env|secrets)\.)")
 
 
@@ -71,7 +70,7 @@ def _leaves(name: Text, node: Node) -> Iterator[tuple[Text, Node]]:
 def _value(name: str, node: Node) -> Text:
     """A list, such as a runner's labels or a binary's caps, is one value with commas between its items."""
     if isinstance(node, Items):
-        return Text(",".join(_TEXTS.read(node, name)), node.place)
+        return Text(",".join(TEXTS.read(node, name)), node.place)
     return TEXT.read(node, name)
 
 
@@ -165,7 +164,7 @@ GRID = Shape(
         "type": "object",
         "properties": {
             "compute_cap": _AXIS.about("Such as 8.0, or native. Commas make one fat binary.").schema,
-            "mode": _TEXTS.about("opt, dbg, fastbuild or opt-symbols.").schema,
+            "mode": TEXTS.about("opt, dbg, fastbuild or opt-symbols.").schema,
             "python": _AXIS.about("Python versions.").schema,
             "exclude": _ENTRIES.about("Combinations to leave out. An entry may name only some axes.").schema,
             "include": _ENTRIES.about("Values to add to matching cells, or else new cells.").schema,

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from farm.config.toolchain_key import TOOLCHAIN, ToolEntry
 from farm.documents.scalars import VARIABLE_NAME, matching
-from farm.documents.shapes import TEXT, declared, either, list_of, table_of
+from farm.documents.shapes import TEXT, TEXTS, declared, either, list_of, table_of
 from farm.documents.tree import Text
 from farm.matrix.bazel_words import read_flags, read_targets
 from farm.matrix.grid import CONDITION, GRID, NAME_PATTERN, Condition, Grid
@@ -15,10 +15,9 @@ from farm.matrix.releases import Releases, parse_releases
 
 Texts = tuple[Text, ...]
 
-_TEXTS = list_of(TEXT)
 _IF = CONDITION.about("Only for cells with these values: a value or a list for each axis.")
 _ENV = table_of(TEXT, VARIABLE_NAME)
-_TARGETS = _TEXTS.then(read_targets)
+_TARGETS = TEXTS.then(read_targets)
 _RELEASES = TEXT.then(parse_releases)
 
 
@@ -48,7 +47,7 @@ class WheelsEntry:
         Text | None, TEXT.about("true for a local version made from the axes, or that version's text.")
     ] = None
     manylinux: Annotated[Text | None, TEXT.about("Such as 2_28: build, check and tag for that glibc.")] = None
-    exclude: Annotated[Texts, _TEXTS.about("Globs of further libraries that users have themselves.")] = ()
+    exclude: Annotated[Texts, TEXTS.about("Globs of further libraries that users have themselves.")] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,16 +73,16 @@ class ReplaceEntry:
 class ScopeEntry:
     """An entry of `affects` names the only actions that a variable can change."""
 
-    sources: Annotated[Texts, _TEXTS.about("Globs of C++ and CUDA sources, such as *.cu.cc.")] = ()
+    sources: Annotated[Texts, TEXTS.about("Globs of C++ and CUDA sources, such as *.cu.cc.")] = ()
     targets: Annotated[Texts, _TARGETS.about("Target patterns, such as //kernels/...")] = ()
-    mnemonics: Annotated[Texts, _TEXTS.about("Kinds of action, such as Genrule.")] = ()
+    mnemonics: Annotated[Texts, TEXTS.about("Kinds of action, such as Genrule.")] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
 class RequiresEntry:
     """The `requires` key says which nodes may build a cell."""
 
-    labels: Annotated[Texts, _TEXTS.about("Labels that the node must have.")] = ()
+    labels: Annotated[Texts, TEXTS.about("Labels that the node must have.")] = ()
     gpu: Annotated[Text | None, TEXT.about("Whether the node must have a GPU.")] = None
 
 
@@ -94,8 +93,8 @@ class VerifyEntry:
     caps: Annotated[Text | None, TEXT.about("Check that GPU code is for the cell's caps.")] = None
     debug_info: Annotated[Text | None, TEXT.about("Check that debug information fits the mode.")] = None
     wheels: Annotated[Text | None, TEXT.about("Install and import each wheel.")] = None
-    imports: Annotated[Texts, _TEXTS.about("Modules to import. Default: each wheel's top-level ones.")] = ()
-    packages: Annotated[Texts, _TEXTS.about("pip requirements to install beside the wheels.")] = ()
+    imports: Annotated[Texts, TEXTS.about("Modules to import. Default: each wheel's top-level ones.")] = ()
+    packages: Annotated[Texts, TEXTS.about("pip requirements to install beside the wheels.")] = ()
 
 
 _STEP = declared(StepEntry, short="run")
@@ -114,8 +113,8 @@ class Layer:
         Text | None, TEXT.about("A container image to build in: its name, or an OCI layout.")
     ] = None
     toolchain: Annotated[Mapping[str, ToolEntry] | None, TOOLCHAIN.about("The tools, by name.")] = None
-    packages: Annotated[Texts | None, _TEXTS.about("pip requirements for the cell's Python.")] = None
-    packages_no_deps: Annotated[Texts | None, _TEXTS.about("The same, installed with --no-deps.")] = None
+    packages: Annotated[Texts | None, TEXTS.about("pip requirements for the cell's Python.")] = None
+    packages_no_deps: Annotated[Texts | None, TEXTS.about("The same, installed with --no-deps.")] = None
     patches: Annotated[
         tuple[PatchEntry, ...] | None,
         list_of(declared(PatchEntry, short="file")).about("Patches for the source."),
@@ -125,7 +124,7 @@ class Layer:
         list_of(declared(ReplaceEntry)).about("Text replacements, made after the patches."),
     ] = None
     env: Annotated[Mapping[Text, Text] | None, _ENV.about("For Bazel and for every step.")] = None
-    flags: Annotated[Texts | None, _TEXTS.then(read_flags).about("Bazel's build options.")] = None
+    flags: Annotated[Texts | None, TEXTS.then(read_flags).about("Bazel's build options.")] = None
     affects: Annotated[
         Mapping[Text, ScopeEntry] | None,
         table_of(_SCOPE).about("The only actions that a variable can change, so that cells share the rest."),
@@ -135,7 +134,7 @@ class Layer:
     steps: Annotated[tuple[StepEntry, ...] | None, _STEPS.about("Scripts that call Bazel themselves.")] = None
     tests: Annotated[Texts | None, _TARGETS.about("For bazel test.")] = None
     package: Annotated[tuple[StepEntry, ...] | None, _STEPS.about("Scripts that run after the tests.")] = None
-    artifacts: Annotated[Texts | None, _TEXTS.about("Globs of the files to keep.")] = None
+    artifacts: Annotated[Texts | None, TEXTS.about("Globs of the files to keep.")] = None
     wheels: Annotated[WheelsEntry | None, declared(WheelsEntry).about("Variants and manylinux.")] = None
     verify: Annotated[
         VerifyEntry | None,
@@ -162,8 +161,8 @@ class Override(Layer):
 
     if_: Annotated[Condition, _IF] = field(default_factory=dict)
     versions: Annotated[Releases | None, _RELEASES.about("Only for these releases of the project.")] = None
-    with_: Annotated[Texts, _TEXTS.about("Only for cells that have all these tools or axes.")] = ()
-    without: Annotated[Texts, _TEXTS.about("Only for cells that have none of these tools or axes.")] = ()
+    with_: Annotated[Texts, TEXTS.about("Only for cells that have all these tools or axes.")] = ()
+    without: Annotated[Texts, TEXTS.about("Only for cells that have none of these tools or axes.")] = ()
     warn: Annotated[Text | None, TEXT.about("A warning for the cells that this applies to.")] = None
 
 

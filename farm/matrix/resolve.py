@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from farm.config.tools import ToolchainSpec, ToolSpec
-from farm.documents.scalars import BOOLEAN, TIME_LIMIT, parse_integer, parse_labels, parse_s3_url
+from farm.documents.scalars import BOOLEAN, S3_URL, TIME_LIMIT, parse_integer, parse_labels
 from farm.documents.shapes import TEXT
 from farm.documents.suggest import suggest
 from farm.documents.tree import Node, Table, Text
@@ -52,8 +52,6 @@ from farm.matrix.tools import choose_tools, needs_of, requirements_of, stand_in_
 from farm.matrix.versions import looks_like_version, tool_meant_by
 from farm.matrix.wheels import wheels_of
 from farm.toolchains.compatibility import Release, release
-
-_S3_URL = TEXT.then(parse_s3_url)
 
 _REMOTE = re.compile(r"[a-z][a-z+]*://|[\w.@-]+:")
 _STRIP = TEXT.then(lambda text: parse_integer(text, least=0, most=99))
@@ -184,7 +182,7 @@ def resolve(
         wheels=wheels,
         verify=_verify_of(settings.verify, axes),
         smoke_required=_is_true(settings.smoke.required if settings.smoke else None, "required", axes),
-        publish=_S3_URL.read(text, "publish") if (text := _filled(settings.publish, axes)) else None,
+        publish=S3_URL.read(text, "publish") if (text := _filled(settings.publish, axes)) else None,
     )
     warnings += [str(fill(o.warn, axes)) for o in applied if isinstance(o, Override) and o.warn]
     if tested and matrix.file.recipe:

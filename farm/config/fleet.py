@@ -1,10 +1,43 @@
-"""What `farm.yaml` says, as records."""
+"""What `farm.yaml` says, as records. A record that is read just as it is written declares its own keys."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Annotated
 
 from farm.config.tools import ToolchainSpec
+from farm.documents.scalars import (
+    BOOLEAN,
+    COUNT,
+    HOST,
+    LABELS,
+    PATH,
+    S3_URL,
+    STRING,
+    STRING_TABLE,
+    STRINGS,
+    TIME_LIMIT,
+    matching,
+)
+from farm.documents.shapes import TEXT
+from farm.documents.tree import Text
+from farm.units import parse_size
+
+
+def _slurm_memory(typed: Text) -> int:
+    if re.fullmatch(r"[0-9]+", typed):
+        raise ValueError("it needs a unit, as in 64GiB")
+    return parse_size(typed)
+
+
+def _mirror(typed: Text) -> str:
+    return str(typed) if "://" in typed else typed.place.path(typed).as_uri()
+
+
+_MEMORY = TEXT.then(_slurm_memory)
+_MIRROR = TEXT.then(_mirror)
+_HTTP_URL = matching(r"https?://\S+", "an http:// or https:// URL").then(str)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,20 +113,20 @@ class RemoteExecution:
 class SlurmSpec:
     """Each run asks Slurm for these allocations, and uses them as nodes."""
 
-    count: int = 1
-    partition: str | None = None
-    account: str | None = None
-    gpus: str | None = None
-    cpus: int | None = None
-    memory: int | None = None
-    time_limit: float | None = None
-    options: tuple[str, ...] = ()
-    """More arguments for sbatch."""
-    login: str | None = None
-    """The SSH host that runs Slurm's commands. Default: this machine."""
-    root: str | None = None
-    jobs: int | None = None
-    labels: frozenset[str] = frozenset()
+    count: Annotated[int, COUNT.about("How many allocations to ask for.")] = 1
+    partition: Annotated[str | None, STRING.about("sbatch's --partition.")] = None
+    account: Annotated[str | None, STRING.about("sbatch's --account.")] = None
+    gpus: Annotated[str | None, STRING.about("GPUs for each allocation, such as 1 or a100:2.")] = None
+    cpus: Annotated[int | None, COUNT.about("Cores for each allocation.")] = None
+    memory: Annotated[int | None, _MEMORY.about("Memory for each allocation, such as 64GiB.")] = None
+    time_limit: Annotated[float | None, TIME_LIMIT.about("Such as 8h.")] = None
+    options: Annotated[tuple[str, ...], STRINGS.about("More arguments for sbatch.")] = ()
+    login: Annotated[
+        str | None, HOST.about("The SSH host that runs Slurm's commands. Default: this machine.")
+    ] = None
+    root: Annotated[str | None, STRING.about("Where farm keeps its work on an allocated node.")] = None
+    jobs: Annotated[int | None, COUNT.about("How many actions each allocation runs at once.")] = None
+    labels: Annotated[frozenset[str], LABELS.about("Labels for every allocation.")] = frozenset()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,31 +151,31 @@ class PoolSpec:
 class Mirrors:
     """Downloads come from these places instead of their usual ones."""
 
-    conda: str | None = None
-    nvidia: str | None = None
-    bazel: str | None = None
-    pip: str | None = None
-    archives: Path | None = None
-    """A folder of archives for Bazel's repository rules. Default: `archives` in FARM_HOME."""
-    rewrites: Mapping[str, str] = field(default_factory=dict)
-    """URL prefixes, and what to try in their place."""
+    conda: Annotated[str | None, _MIRROR.about("In place of conda-forge.")] = None
+    nvidia: Annotated[str | None, _MIRROR.about("In place of NVIDIA's download site.")] = None
+    bazel: Annotated[str | None, _MIRROR.about("In place of Bazel's releases.")] = None
+    pip: Annotated[str | None, _MIRROR.about("In place of PyPI.")] = None
+    archives: Annotated[Path | None, PATH.about("A folder of archives for Bazel's repository rules.")] = None
+    """Default: `archives` in FARM_HOME."""
+    rewrites: Annotated[
+        Mapping[str, str], STRING_TABLE.about("URL prefixes, and what to try in their place.")
+    ] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
 class MetricsSpec:
     """Metrics go to these places after each run."""
 
-    pushgateway: str | None = None
-    textfile: Path | None = None
+    pushgateway: Annotated[str | None, _HTTP_URL.about("A Pushgateway that gets each run's metrics.")] = None
+    textfile: Annotated[Path | None, PATH.about("A file for node_exporter's textfile collector.")] = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class HistorySpec:
     """Every controller that names this place in S3 sees the same runs."""
 
-    s3: str
-    artifacts: bool = True
-    """Whether a run's artifacts are kept there too."""
+    s3: Annotated[str, S3_URL.about("s3://BUCKET/PREFIX")]
+    artifacts: Annotated[bool, BOOLEAN.about("Keep the runs' artifacts there too. Default: true.")] = True
 
 
 @dataclass(frozen=True, kw_only=True)

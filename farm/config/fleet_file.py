@@ -1,7 +1,6 @@
 """Reads `farm.yaml`."""
 
 import os
-import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -22,23 +21,9 @@ from farm.config.fleet_pools import POOLS
 from farm.config.toolchain_key import TOOLS, ToolEntry, read_programs, read_want
 from farm.config.tools import ToolchainSpec
 from farm.documents.reader import read_yaml
-from farm.documents.scalars import (
-    BOOLEAN,
-    COUNT,
-    HOST,
-    LABELS,
-    PATH,
-    S3_URL,
-    SIZE,
-    STRING,
-    STRING_TABLE,
-    STRINGS,
-    TIME_LIMIT,
-    matching,
-)
-from farm.documents.shapes import TEXT, TEXTS, list_of, record
+from farm.documents.scalars import COUNT, PATH, S3_URL, SIZE, STRING_TABLE, STRINGS
+from farm.documents.shapes import TEXT, TEXTS, declared, list_of, record
 from farm.documents.tree import Table, Text, is_blank
-from farm.units import parse_size
 
 
 def load_fleet(path: Path | None) -> Fleet:
@@ -114,18 +99,6 @@ def _needs(
     return ToolchainSpec(programs=listed, packages=packages, packages_no_deps=packages_no_deps, **wants)
 
 
-def _mirror(typed: Text) -> str:
-    return str(typed) if "://" in typed else typed.place.path(typed).as_uri()
-
-
-def _slurm_memory(typed: Text) -> int:
-    if re.fullmatch(r"[0-9]+", typed):
-        raise ValueError("it needs a unit, as in 64GiB")
-    return parse_size(typed)
-
-
-_MIRROR = TEXT.then(_mirror)
-
 _INVENTORY = record(
     _inventory,
     {
@@ -134,23 +107,6 @@ _INVENTORY = record(
     },
     required=["file"],
     short="file",
-)
-_SLURM = record(
-    SlurmSpec,
-    {
-        "count": COUNT.about("How many allocations to ask for."),
-        "partition": STRING.about("sbatch's --partition."),
-        "account": STRING.about("sbatch's --account."),
-        "gpus": STRING.about("GPUs for each allocation, such as 1 or a100:2."),
-        "cpus": COUNT.about("Cores for each allocation."),
-        "memory": TEXT.then(_slurm_memory).about("Memory for each allocation, such as 64GiB."),
-        "time_limit": TIME_LIMIT.about("Such as 8h."),
-        "options": STRINGS.about("More arguments for sbatch."),
-        "login": HOST.about("The SSH host that runs Slurm's commands. Default: this machine."),
-        "root": STRING.about("Where farm keeps its work on an allocated node."),
-        "jobs": COUNT.about("How many actions each allocation runs at once."),
-        "labels": LABELS.about("Labels for every allocation."),
-    },
 )
 _CACHE = record(
     _cache,
@@ -172,35 +128,7 @@ _REMOTE_EXECUTION = record(
     required=["url"],
     short="url",
 )
-_MIRRORS = record(
-    Mirrors,
-    {
-        "conda": _MIRROR.about("In place of conda-forge."),
-        "nvidia": _MIRROR.about("In place of NVIDIA's download site."),
-        "bazel": _MIRROR.about("In place of Bazel's releases."),
-        "pip": _MIRROR.about("In place of PyPI."),
-        "archives": PATH.about("A folder of archives for Bazel's repository rules."),
-        "rewrites": STRING_TABLE.about("URL prefixes, and what to try in their place."),
-    },
-)
-_METRICS = record(
-    MetricsSpec,
-    {
-        "pushgateway": matching(r"https?://\S+", "an http:// or https:// URL")
-        .then(str)
-        .about("A Pushgateway that gets each run's metrics."),
-        "textfile": PATH.about("A file for node_exporter's textfile collector."),
-    },
-)
-_HISTORY = record(
-    HistorySpec,
-    {
-        "s3": S3_URL.about("s3://BUCKET/PREFIX"),
-        "artifacts": BOOLEAN.about("Keep the runs' artifacts there too. Default: true."),
-    },
-    required=["s3"],
-    short="s3",
-)
+_HISTORY = declared(HistorySpec, short="s3")
 _TOOLCHAIN = record(
     _needs,
     {
@@ -215,12 +143,12 @@ FLEET = record(
         "ssh_config": PATH.about("In place of ~/.ssh/config."),
         "nodes": NODES.about("The machines, by name. A name may be a range, such as node[1-8]."),
         "inventory": _INVENTORY.about("An Ansible inventory whose hosts are nodes."),
-        "slurm": _SLURM.about("Nodes that Slurm allocates for each run."),
+        "slurm": declared(SlurmSpec).about("Nodes that Slurm allocates for each run."),
         "on_demand": POOLS.about("Machines that your commands start while cells wait, and stop again."),
         "cache": _CACHE.about("The embedded cache's storage, or a cache that already runs."),
         "remote_execution": _REMOTE_EXECUTION.about("A Remote Execution service that runs the actions."),
-        "mirrors": _MIRRORS.about("Where downloads come from."),
-        "metrics": _METRICS.about("Where metrics go after each run."),
+        "mirrors": declared(Mirrors).about("Where downloads come from."),
+        "metrics": declared(MetricsSpec).about("Where metrics go after each run."),
         "history": _HISTORY.about("Where in S3 every controller keeps its runs, and sees the others'."),
         "toolchain": list_of(_TOOLCHAIN).about("What `farm provision` installs when given no matrix."),
     },

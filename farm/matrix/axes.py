@@ -10,7 +10,6 @@ from farm.toolchains.compatibility import parse_caps, supports_cap, versions_for
 NATIVE = "native"
 PTX = "+PTX"
 """After a cap, as PyTorch writes it: build PTX for it as well as machine code."""
-TOOL_AXES = ("python", "cuda", "cudnn", "bazel")
 MODE_FLAGS = {
     "opt": ("-c", "opt"),
     "dbg": ("-c", "dbg"),

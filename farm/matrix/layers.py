@@ -2,13 +2,15 @@
 
 import dataclasses
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 from farm.config.toolchain_key import ToolEntry, names_a_source
 from farm.matrix.axes import Speller
 from farm.matrix.grid import Condition
 from farm.matrix.keys import Layer, Override, VerifyEntry, WheelsEntry
 from farm.toolchains.compatibility import Release
+
+Entry = TypeVar("Entry", VerifyEntry, WheelsEntry)
 
 _ADDED = ("packages", "packages_no_deps", "patches", "replace", "flags")
 _MERGED = ("env", "affects")
@@ -25,9 +27,9 @@ def merge(layers: Iterable[Layer]) -> Layer:
             if key == "toolchain":
                 value = merge_tools(merged.get(key, {}), value)
             elif key == "verify":
-                value = _merge_verify(merged.get(key, VerifyEntry()), value)
+                value = _merge_entry(merged.get(key, VerifyEntry()), value, added="packages")
             elif key == "wheels":
-                value = _merge_wheels(merged.get(key, WheelsEntry()), value)
+                value = _merge_entry(merged.get(key, WheelsEntry()), value, added="exclude")
             elif key in _ADDED:
                 value = merged.get(key, ()) + value
             elif key in _MERGED:
@@ -52,18 +54,11 @@ def _merge_tool(tool: str, under: ToolEntry, over: ToolEntry) -> ToolEntry:
     )
 
 
-def _merge_verify(under: VerifyEntry, over: VerifyEntry) -> VerifyEntry:
-    given: dict[str, Any] = {key: value for key, value in vars(over).items() if value}
-    given["packages"] = under.packages + over.packages
+def _merge_entry(under: Entry, over: Entry, *, added: str) -> Entry:
+    """What `over` gives wins, except that the lists under the key `added` add up."""
+    given = {key: value for key, value in vars(over).items() if value}
+    given[added] = getattr(under, added) + getattr(over, added)
     return dataclasses.replace(under, **given)
-
-
-def _merge_wheels(under: WheelsEntry, over: WheelsEntry) -> WheelsEntry:
-    return WheelsEntry(
-        variant=over.variant or under.variant,
-        manylinux=over.manylinux or under.manylinux,
-        exclude=under.exclude + over.exclude,
-    )
 
 
 def holds(condition: Condition, values: Mapping[str, str], spell: Speller) -> bool:

@@ -125,13 +125,10 @@ class Expanded:
         self.ids = cell_ids(self.cells, matrix.grid.naming, prefix=prefix)
         self.dependencies: list[Dependency] = []
 
-    def variant(self, number: int) -> str:
-        return self._variants[number] if self._variants else ""
-
     @functools.cached_property
-    def _variants(self) -> list[str]:
+    def variants(self) -> list[str]:
         if not any(layer.wheels for layer in self.matrix.layers):
-            return []
+            return [""] * len(self.cells)
         return automatic_variants(self.cells, self.matrix.grid.naming, self.matrix.tool_axes)
 
 
@@ -222,7 +219,7 @@ class _Planner:
             python = next((cell.needs.python for cell in earlier if cell.needs.python), None)
             inherited = {"python": python} if python else {}
             cell, warnings = resolve(
-                expanded.matrix, cell_id, values, inherited, self._revisions, expanded.variant(number)
+                expanded.matrix, cell_id, values, inherited, self._revisions, expanded.variants[number]
             )
             cell = self._lock.cell(cell)
             warnings += self._lock.staleness(cell, ref_was_given=bool(expanded.matrix.ref))

@@ -140,12 +140,12 @@ class LockInUse:
             raise BadInput(
                 f"there is no {self._path}", place="--locked", remedy=f"Write it with `farm lock {matrix}`."
             )
-        self._lock, self._strict = lock, strict
-        self._commits = {(it.git, it.ref): it.commit for it in (lock.sources if lock else ())}
-        self._digests = {it.image: it.digest for it in (lock.images if lock else ())}
+        self._exists, self._strict = lock is not None, strict
+        lock = lock or Lock(format=1)
+        self._commits = {(it.git, it.ref): it.commit for it in lock.sources}
+        self._digests = {it.image: it.digest for it in lock.images}
         self._platforms: dict[str, list[PlatformPins]] = {}
-        for entry in lock.toolchains if lock else ():
-            assert lock
+        for entry in lock.toolchains:
             fields = {**vars(entry), "tools": tuple(lock.tools[name] for name in entry.tools)}
             asked = json.dumps(fields.pop("asked"), sort_keys=True)
             self._platforms.setdefault(asked, []).append(PlatformPins(**fields))
@@ -156,18 +156,16 @@ class LockInUse:
         return replace(source, commit=self._commits.get((_portable(source.url, self._folder), source.ref)))
 
     def cell(self, cell: Cell) -> Cell:
-        if (image := cell.needs.image) and (
-            digest := self._digests.get(_portable(image.reference, self._folder))
-        ):
-            cell = cell.with_digests({image.reference: digest})
-        platforms = self._lock and self._platforms.get(
-            json.dumps(_asked(cell.needs, self._folder), sort_keys=True)
-        )
-        if not platforms:
+        if not self._exists:
             return cell
-        return replace(
-            cell, needs=replace(cell.needs, pins=Pins(platforms=tuple(platforms), strict=self._strict))
-        )
+        image = cell.needs.image
+        if image and (digest := self._digests.get(_portable(image.reference, self._folder))):
+            cell = cell.with_digests({image.reference: digest})
+        asked = json.dumps(_asked(cell.needs, self._folder), sort_keys=True)
+        if asked not in self._platforms:
+            return cell
+        pins = Pins(platforms=tuple(self._platforms[asked]), strict=self._strict)
+        return replace(cell, needs=replace(cell.needs, pins=pins))
 
     def staleness(self, cell: Cell, *, ref_was_given: bool) -> Iterator[str]:
         """Warnings, or with `--locked` an error. What `--ref` names needs no pin."""
@@ -182,7 +180,7 @@ class LockInUse:
             lacking.append(
                 f"pins for the tools and packages that {cell.id if self._strict else 'a cell'} asks for"
             )
-        for thing in lacking if self._lock else ():
+        for thing in lacking if self._exists else ():
             remedy = "Run `farm lock`, and commit the file."
             if self._strict:
                 raise BadInput(f"it is stale: it has no {thing}", place=str(self._path), remedy=remedy)

@@ -12,7 +12,7 @@ from farm.documents.tree import Text, is_blank
 from farm.errors import BadInput
 from farm.matrix.cell import GitSource
 from farm.matrix.keys import RECIPE, Recipe, Tested
-from farm.matrix.releases import release_of
+from farm.matrix.releases import disagree, release_of
 from farm.recipes import built_in
 from farm.toolchains.compatibility import Release, release
 
@@ -75,7 +75,7 @@ def untested_tools(tested: Tested, needs: ToolchainSpec) -> Iterator[str]:
     """A phrase for each tool that is not one that the project tests with."""
     for tool in ("bazel", "cuda", "cudnn"):
         expected, chosen = getattr(tested, tool) or "", _version(getattr(needs, tool))
-        if any(left != right for left, right in zip(release(expected), release(chosen), strict=False)):
+        if disagree(expected, chosen):
             yield f"{tool} {expected}, not {chosen}"
     python = _version(needs.python)
     if tested.python and python and release(python) not in tested.python:

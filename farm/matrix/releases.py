@@ -37,3 +37,8 @@ def release_of(ref: str) -> Release | None:
         return NIGHTLY
     match = re.search(r"[0-9]+(\.[0-9]+)+", ref)
     return release(match[0]) if match else None
+
+
+def disagree(one: str, other: str) -> bool:
+    """As far as both versions go, so 12 agrees with 12.6."""
+    return any(a != b for a, b in zip(release(one), release(other), strict=False))

@@ -15,7 +15,7 @@ from farm.documents.suggest import suggest
 from farm.documents.tree import Node, Table, Text
 from farm.matrix import layers
 from farm.matrix.arguments import at_ref
-from farm.matrix.axes import TOOL_AXES, Speller, check_caps, recorded
+from farm.matrix.axes import Speller, check_caps, recorded
 from farm.matrix.bazel_words import uses_native_cpu
 from farm.matrix.build import bind, bound_texts, inside
 from farm.matrix.cell import (
@@ -40,18 +40,17 @@ from farm.matrix.keys import (
     Recipe,
     RecipeEntry,
     RequiresEntry,
-    ScopeEntry,
     Tested,
     VerifyEntry,
 )
 from farm.matrix.lock import LockInUse
 from farm.matrix.recipe import default_tools, project_release, tested_for, untested_tools
-from farm.matrix.releases import NIGHTLY
+from farm.matrix.releases import NIGHTLY, disagree
 from farm.matrix.templates import SOURCE_VARIABLES, TOOL_VARIABLES, Variable, fill, texts_in, variables_in
 from farm.matrix.tools import choose_tools, needs_of, requirements_of, stand_in_variables
-from farm.matrix.versions import looks_like_version, tool_meant_by
+from farm.matrix.versions import TOOL_AXES, looks_like_version, tool_meant_by
 from farm.matrix.wheels import wheels_of
-from farm.toolchains.compatibility import Release, release
+from farm.toolchains.compatibility import Release
 
 _REMOTE = re.compile(r"[a-z][a-z+]*://|[\w.@-]+:")
 _STRIP = TEXT.then(lambda text: parse_integer(text, least=0, most=99))
@@ -87,8 +86,13 @@ class Matrix:
         return {variable.name for text in texts for variable in variables_in(text)} & set(SOURCE_VARIABLES)
 
     @property
+    def own_layers(self) -> Sequence[Layer]:
+        """A recipe may speak of axes that a matrix lacks, so it is not held to the same checks as these."""
+        return (self.file, *self.file.overrides)
+
+    @property
     def layers(self) -> Sequence[Layer]:
-        return (self.recipe, *self.recipe.overrides, self.file, *self.file.overrides)
+        return (self.recipe, *self.recipe.overrides, *self.own_layers)
 
     @property
     def recipe_texts(self) -> list[Text]:
@@ -100,7 +104,7 @@ class Matrix:
 
         One such as `python-version` does, unless the file itself hands it to the build or gives that version.
         """
-        names, own = self.grid.names, (self.file, *self.file.overrides)
+        names, own = self.grid.names, self.own_layers
         chosen = {tool: tool for tool in TOOL_AXES if tool in names}
         passed = {v.name for layer in own for text in bound_texts(layer) for v in variables_in(text)}
         given = {tool for layer in own for tool, entry in (layer.toolchain or {}).items() if entry.version}
@@ -196,7 +200,7 @@ def _overruled_versions(values: Values, needs: ToolchainSpec) -> Iterator[str]:
         tool = tool_meant_by(name)
         if not tool or name == tool or not (want := getattr(needs, tool)) or not want.version:
             continue
-        if any(a != b for a, b in zip(release(value), release(want.version), strict=False)):
+        if disagree(value, want.version):
             yield (
                 f"{value.place}: `{name}` is {value}, but the cell gets {tool} {want.version}; "
                 f"rename the axis to `{tool}` to have it choose the version"
@@ -271,7 +275,7 @@ def _source_of(entry: Text | GitEntry, axes: Mapping[str, str]) -> Path | GitSou
     if isinstance(entry, Text):
         folder = fill(entry, axes)
         return GitSource(url=str(folder)) if _REMOTE.match(folder) else folder.place.path(folder)
-    url, ref = fill(entry.git, axes), entry.ref and fill(entry.ref, axes)
+    url, ref = fill(entry.git, axes), _filled(entry.ref, axes)
     if ref and not re.fullmatch(r"[^\s-]\S*", ref):
         raise ref.place.error(f"`{ref}` is not a git ref", "Give a tag, a branch or a commit.")
     if url.startswith("-") or not url:
@@ -298,7 +302,7 @@ def _edits_of(settings: Layer, axes: Mapping[str, str]) -> Iterator[Patch | Repl
 
 
 def _workspace_of(settings: Layer, axes: Mapping[str, str]) -> str:
-    folder = settings.workspace and fill(settings.workspace, axes)
+    folder = _filled(settings.workspace, axes)
     return os.path.normpath(inside("source", folder, "examples")) if folder else "."
 
 
@@ -324,13 +328,6 @@ def _affects_of(settings: Layer, axes: Mapping[str, str]) -> dict[str, Scope]:
                 raise name.place.error(f"unknown variable `{name}`", suggest(name, [*axes, *TOOL_VARIABLES]))
             used = [v for text in bound_texts(settings) for v in variables_in(text) if v.name == name]
             names = {variable.environment_name for variable in (Variable(str(name)), *used)}
-        affects |= dict.fromkeys(sorted(names), _scope(entry, axes))
+        patterns = {kind: tuple(str(fill(it, axes)) for it in texts) for kind, texts in vars(entry).items()}
+        affects |= dict.fromkeys(sorted(names), Scope(**patterns))
     return affects
-
-
-def _scope(entry: ScopeEntry, axes: Mapping[str, str]) -> Scope:
-    sources, targets, mnemonics = (
-        tuple(str(fill(text, axes)) for text in texts)
-        for texts in (entry.sources, entry.targets, entry.mnemonics)
-    )
-    return Scope(sources=sources, targets=targets, mnemonics=mnemonics)

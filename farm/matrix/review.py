@@ -29,7 +29,7 @@ def check_names(matrix: Matrix) -> None:
     variables = {*(f"matrix.{axis}" for axis in axes), *matrix.inputs, *SOURCE_VARIABLES, *TOOL_VARIABLES}
     for text in matrix.texts:
         check(text, variables)
-    for condition in _conditions(_own_layers(matrix)):
+    for condition in _conditions(matrix.own_layers):
         for stranger in (axis for axis in condition if axis not in axes):
             raise stranger.place.error(f"`{stranger}` is not an axis", suggest(stranger, axes))
     known = [*axes, *SOURCES, "needs"]
@@ -69,7 +69,7 @@ def doubts(matrix: Matrix) -> Iterator[str]:
     """What is allowed, but is more often a slip."""
     grid = matrix.grid
     values = {str(name): {str(matrix.spell(name, it)) for it in grid.values_of(name)} for name in grid.names}
-    conditions = (*grid.exclude, *_conditions(_own_layers(matrix)))
+    conditions = (*grid.exclude, *_conditions(matrix.own_layers))
     unknown = (doubt for condition in conditions for doubt in _unknown_values(condition, values, matrix))
     yield from itertools.islice(unknown, _MOST_DOUBTS)
     used = set(map(axis_of, _used_names(matrix)))
@@ -84,13 +84,13 @@ def doubts(matrix: Matrix) -> Iterator[str]:
             )
     if any(PTX in caps for caps in values.get("compute_cap", ())):
         yield from _lost_ptx(matrix)
-    for layer in _own_layers(matrix):
+    for layer in matrix.own_layers:
         for flag in filter(looks_like_two_flags, layer.flags or ()):
             yield f"{flag.place}: this is passed as one flag; if it is several, make each an item of the list"
 
 
 def _lost_ptx(matrix: Matrix) -> Iterator[str]:
-    for text in (text for layer in _own_layers(matrix) for text in bound_texts(layer)):
+    for text in (text for layer in matrix.own_layers for text in bound_texts(layer)):
         # To CMake, a number such as 90 already means machine code and PTX.
         if any(variable.drops_ptx and "nodot" not in variable.filters for variable in variables_in(text)):
             yield (
@@ -129,11 +129,6 @@ def _unknown_values(condition: Condition, values: Mapping[str, set[str]], matrix
             if matrix.spell(axis, choice) not in values[axis]:
                 hint = suggest(choice, sorted(values[axis]))
                 yield f"{choice.place}: `{axis}` is never `{choice}`, so this matches no cell. {hint}"
-
-
-def _own_layers(matrix: Matrix) -> Sequence[Layer]:
-    """A recipe may speak of axes that a matrix lacks, so it is not held to the same checks."""
-    return (matrix.file, *matrix.file.overrides)
 
 
 def _conditions(layers: Sequence[Layer]) -> Iterator[Condition]:

@@ -5,7 +5,8 @@ import re
 from farm.config.toolchain_key import NONE
 from farm.documents.tree import Text
 
-_TOOL_AXIS = re.compile(r"(?:.*\.)?(python|cuda|cudnn|bazel)(?:[-_.]?ver(?:sion)?)?", re.IGNORECASE)
+TOOL_AXES = ("python", "cuda", "cudnn", "bazel")
+_TOOL_AXIS = re.compile(rf"(?:.*\.)?({'|'.join(TOOL_AXES)})(?:[-_.]?ver(?:sion)?)?", re.IGNORECASE)
 _PYTHON = re.compile(r"[23](\.(\d+|x)){0,2}((a|b|rc)\d+)?[tx]?")
 
 

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 import click
 
 from farm.cli.options import complete_nodes, fleet_option
+from farm.cli.output import say
 from farm.config.fleet import Fleet
 from farm.errors import BadInput, FarmError
 from farm.nodes.broadcast import Report, broadcast
@@ -111,7 +112,7 @@ def _summarize(outcomes: Outcomes) -> int:
     errors = {node: error for node, error in outcomes.items() if isinstance(error, FarmError)}
     failures = {node: status for node, status in outcomes.items() if status and node not in errors}
     for nodes, status in group(failures.items()):
-        click.echo(f"{fold_names(nodes)}: exited with status {status}", err=True)
+        say(f"{fold_names(nodes)}: exited with status {status}")
     for nodes, cause in group((node, error.cause) for node, error in errors.items()):
-        click.echo(f"error: {fold_names(nodes)}: {cause}\n  {errors[nodes[0]].remedy}".rstrip(), err=True)
+        say(f"error: {fold_names(nodes)}: {cause}\n  {errors[nodes[0]].remedy}".rstrip())
     return max((error.exit_status for error in errors.values()), default=int(bool(failures)))

@@ -8,6 +8,7 @@ import click
 from farm.artifacts.folder_index import add_to_folder, releasable_wheels
 from farm.artifacts.index import index_folder
 from farm.cli.options import history_option
+from farm.cli.output import say
 from farm.errors import BadInput
 from farm.history.choice import meant_run
 from farm.history.records import Status
@@ -33,14 +34,14 @@ def command(history: TeamHistory, run_id: str | None, out: Path) -> None:
       farm index --out site
       pip install --index-url file://$PWD/site/simple/ kernels
     """
-    run, warn = meant_run(history, run_id), functools.partial(click.echo, err=True)
+    run = meant_run(history, run_id)
     for cell in (cell for cell in run.cells if not cell.is_releasable):
         why = "its smoke test did not run" if cell.status is Status.PASSED else f"its status is {cell.status}"
-        warn(f"warning: {cell.id} is left out: {why}.")
+        say(f"warning: {cell.id} is left out: {why}.")
     if not (wheels := releasable_wheels(run)):
         remedy = "An index takes the *.whl among the `artifacts` of the cells that passed all their checks."
         raise BadInput("it has no wheel to release", place=run.id, remedy=remedy)
-    add_to_folder(out, wheels, functools.partial(history.read_artifact, run), warn)
+    add_to_folder(out, wheels, functools.partial(history.read_artifact, run), say)
     click.echo(f"Added {counted(len(wheels), 'wheel')} of run {run.id}. The indexes are:")
     for variant in sorted({"", *(cell.variant for cell, _ in wheels)}):
         click.echo(f"  {(out / index_folder(variant)).absolute().as_uri()}/")

@@ -1,7 +1,6 @@
 """The table of cells that a terminal shows during a run."""
 
 import time
-from collections import Counter
 
 from rich.console import Console, Group
 from rich.live import Live
@@ -9,6 +8,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from farm.cli.output import printable
+from farm.cli.results import tally
 from farm.history.activity import NodeWait
 from farm.history.records import CellRecord, Status
 from farm.run.scheduler.scheduler import AttemptView, RunView
@@ -52,11 +52,8 @@ class LiveTable:
         for cell in (it for it in cells if it.id in shown):
             attempts = [it for it in view.attempts if it.cell == cell.id]
             table.add_row(*(_waiting(cell, waits[cell.id]) if cell.id in waits else _row(cell, attempts)))
-        counts = ", ".join(
-            f"{count} {status}" for status, count in Counter(it.status for it in cells).items()
-        )
         elapsed = format_duration(time.time() - view.run.started)
-        self._live.update(Group(table, Text(f"{counts}; {elapsed}", style="dim")), refresh=True)
+        self._live.update(Group(table, Text(f"{tally(view.run)}; {elapsed}", style="dim")), refresh=True)
 
 
 def _waiting(cell: CellRecord, wait: NodeWait) -> list[Text]:

@@ -1,12 +1,12 @@
 """`farm lock`."""
 
-import functools
 from pathlib import Path
 
 import click
 
 from farm.cli.matrix_options import ref_option, set_option
 from farm.cli.options import fleet_option
+from farm.cli.output import say
 from farm.config.fleet import Fleet
 from farm.home import farm_home
 from farm.matrix.arguments import parse_arguments
@@ -32,7 +32,6 @@ def command(fleet: Fleet, matrix: Path, refresh: bool, ref: str | None, settings
       farm lock matrix.yaml
       farm build-matrix matrix.yaml --locked
     """
-    say = functools.partial(click.echo, err=True)
     plan = load_plan(
         matrix,
         arguments=parse_arguments(None, ref, settings),

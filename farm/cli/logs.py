@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from farm.cli.options import history_option
+from farm.cli.output import say
 from farm.history.choice import meant_cell, meant_run
 from farm.history.records import RunRecord, Status
 from farm.history.team import TeamHistory
@@ -46,10 +47,10 @@ def command(history: TeamHistory, names: tuple[str, ...], follow: bool) -> None:
     is_own = history.is_own(run.id)
     kept = (history.run_folder(run.id) / "cells").exists() if is_own else any(map(Path.exists, logs.values()))
     if run.visited_nodes and run.status.final and not kept:
-        click.echo(f"No logs are kept for run {run.id}.", err=True)
+        say(f"No logs are kept for run {run.id}.")
     if run.status is Status.RUNNING and not controlled:
         where = "" if is_own else f" on {history.origin(run.id).host}"
-        click.echo(f"The run has no controller. `farm resume`{where} fetches the rest of the log.", err=True)
+        say(f"The run has no controller. `farm resume`{where} fetches the rest of the log.")
 
 
 def _select(history: TeamHistory, names: tuple[str, ...]) -> tuple[RunRecord, list[str]]:

@@ -7,6 +7,7 @@ import click
 
 from farm.cache.settings import Address
 from farm.cli.cache import ADDRESS
+from farm.cli.output import say
 from farm.home import farm_home
 
 
@@ -57,5 +58,5 @@ def serve(listen: Address) -> None:
     with MetricsServer(farm_home(), listen.host, listen.port) as server:
         server.scrape()  # Counts a long history now, not within Prometheus's timeout.
         bound = Address(listen.host, server.socket.getsockname()[1])
-        click.echo(f"Serving http://{bound}/metrics", err=True)
+        say(f"Serving http://{bound}/metrics")
         server.serve_forever()

@@ -9,7 +9,7 @@ import click
 
 from farm.archives.mirror import Mirror, is_archive_name
 from farm.cli.options import fleet_option, json_option
-from farm.cli.output import echo_json
+from farm.cli.output import echo_json, say
 from farm.config.fleet import Fleet
 from farm.errors import BadInput
 from farm.home import farm_home
@@ -76,7 +76,7 @@ def list_archives(fleet: Fleet, as_json: bool) -> None:
         names = ", ".join(map(click.format_filename, archive.names))
         click.echo(f"{archive.sha256}  {format_size(archive.size):>10}  {names}")
     if not archives:
-        click.echo(f"No archives in {mirror.folder}. `farm mirror add FILE` adds one.", err=True)
+        say(f"No archives in {mirror.folder}. `farm mirror add FILE` adds one.")
 
 
 def _parse_checksum(typed: str) -> str:

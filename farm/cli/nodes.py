@@ -13,7 +13,7 @@ from farm.agent.protocol.operation import plain
 from farm.agent.protocol.toolchains import LIST_INSTALLED, Installed
 from farm.agent.protocol.turns import LIST_WAITING, Party
 from farm.cli.options import complete_nodes, fleet_option, json_option
-from farm.cli.output import echo_json, printable
+from farm.cli.output import echo_json, printable, say
 from farm.config.fleet import Fleet, NodeSpec
 from farm.config.tools import VARIABLES
 from farm.errors import FarmError
@@ -64,11 +64,9 @@ def command(fleet: Fleet, nodes: Sequence[str], labels: Sequence[str], as_json: 
     _print({spec.name: _describe(spec, statuses[spec.name]) for spec in specs})
     errors = [(name, (it.cause, it.remedy)) for name, it in statuses.items() if isinstance(it, FarmError)]
     for names, (cause, remedy) in group(errors):
-        click.echo(f"{fold_names(names)}: {cause}\n  {remedy}".rstrip(), err=True)
+        say(f"{fold_names(names)}: {cause}\n  {remedy}".rstrip())
     if on_demand(fleet):
-        click.echo(
-            "The nodes that exist only during a run, such as Slurm's or a pool's, are not shown.", err=True
-        )
+        say("The nodes that exist only during a run, such as Slurm's or a pool's, are not shown.")
 
 
 def _read_status(node: Node) -> NodeStatus:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from farm.cli.output import say
 from farm.errors import BadInput, FarmError
 
 if TYPE_CHECKING:
@@ -24,13 +25,19 @@ only_option = click.option(
 )
 
 
+def chosen_config(config: str | None) -> Path | None:
+    """The file that a command's `--config` names, or else the one before the command."""
+    chosen = config or click.get_current_context().find_root().params.get("config")
+    return Path(chosen) if chosen else None
+
+
 def fleet_option(command: Callable[..., Any]) -> Callable[..., Any]:
     """Adds `--config`, and passes the command the `fleet` that it names."""
 
     @config_option
     @functools.wraps(command)
     def with_fleet(config: str | None, **arguments: Any) -> Any:
-        return command(fleet=_load_fleet(click.get_current_context(), config), **arguments)
+        return command(fleet=_load_fleet(chosen_config(config)), **arguments)
 
     return with_fleet
 
@@ -53,16 +60,15 @@ def open_history(config: str | None) -> "TeamHistory":
     from farm.history.team import TeamHistory
     from farm.home import farm_home
 
-    warn = functools.partial(click.echo, err=True)
-    chosen = config or click.get_current_context().find_root().params.get("config")
+    chosen = chosen_config(config)
     try:
-        spec = load_history(Path(chosen) if chosen else None)
+        spec = load_history(chosen)
     except BadInput as error:
         if chosen:
             raise
-        warn(f"warning: only this FARM_HOME's runs are shown: {error}")
+        say(f"warning: only this FARM_HOME's runs are shown: {error}")
         spec = None
-    return TeamHistory(farm_home(), spec, warn)
+    return TeamHistory(farm_home(), spec, say)
 
 
 def check_own_run(journal: "Journal", run_id: str | None, config: str | None, doing: str) -> None:
@@ -81,21 +87,20 @@ def fleet_of_run(config: str | None, recorded: Path | None) -> "Fleet":
     """A run keeps the fleet file that it began with, wherever the user stands, unless told otherwise."""
     from farm.config.fleet import Fleet
 
-    context = click.get_current_context()
-    chosen = config or context.find_root().params.get("config") or recorded
-    return _load_fleet(context, str(chosen)) if chosen else Fleet()
+    chosen = chosen_config(config) or recorded
+    return _load_fleet(chosen) if chosen else Fleet()
 
 
 def complete_nodes(context: click.Context, _: click.Parameter, typed: str) -> list[str]:
     try:
-        fleet = _load_fleet(context, context.params.get("config"))
+        with context.scope(cleanup=False):  # While it completes, click has no current context.
+            fleet = _load_fleet(chosen_config(context.params.get("config")))
     except FarmError:
         return []
     return [node.name for node in fleet.nodes if node.name.startswith(typed)]
 
 
-def _load_fleet(context: click.Context, config: str | None) -> "Fleet":
+def _load_fleet(path: Path | None) -> "Fleet":
     from farm.config.fleet_file import load_fleet
 
-    chosen = config or context.find_root().params.get("config")
-    return load_fleet(Path(chosen) if chosen else None)
+    return load_fleet(path)

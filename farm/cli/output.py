@@ -9,6 +9,11 @@ import textwrap
 import click
 
 
+def say(message: str) -> None:
+    """Progress and warnings go to stderr, so that stdout holds only the result."""
+    click.echo(message, err=True)
+
+
 def echo_json(value: object) -> None:
     click.echo(json.dumps(value, indent=2))
 

@@ -7,7 +7,7 @@ import click
 
 from farm.cli.matrix_options import matrix_options
 from farm.cli.options import json_option, only_option
-from farm.cli.output import aligned, echo_json
+from farm.cli.output import aligned, echo_json, say
 from farm.matrix.arguments import Arguments
 from farm.matrix.cell import Cell, Plan
 from farm.matrix.describe import cell_steps, plan_json
@@ -39,8 +39,7 @@ def command(
     Example:
       farm plan matrix.yaml --only mode=dbg --steps
     """
-    revisions = Revisions(None, lambda warning: click.echo(warning, err=True))
-    plan = load_plan(matrix, only=only, arguments=arguments, revisions=revisions.of)
+    plan = load_plan(matrix, only=only, arguments=arguments, revisions=Revisions(None, say).of)
     plan = replace(plan, warnings=(*plan.warnings, *dict.fromkeys(beyond_sources(plan.cells))))
     if as_json:
         echo_json(plan_json(plan))
@@ -52,7 +51,7 @@ def command(
         elif steps is None:
             click.echo("\nAdd --steps to see what each cell does.")
     for warning in plan.warnings:
-        click.echo(f"warning: {redact(warning)}", err=True)
+        say(f"warning: {redact(warning)}")
 
 
 def _print_cells(plan: Plan) -> None:

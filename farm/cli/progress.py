@@ -5,7 +5,6 @@ import signal
 import sys
 import threading
 import time
-from types import FrameType
 from typing import TYPE_CHECKING, Self
 
 from farm.cli.output import printable
@@ -88,7 +87,7 @@ class ProgressDisplay:
                 more = f" and {len(wait.cells) - 1} more" if wait.cells[1:] else ""
                 self.say(f"{wait.cells[0]}{more}: waiting on {wait.node} for {wait}")
 
-    def _interrupt(self, number: int, frame: FrameType | None) -> None:
+    def _interrupt(self, *_: object) -> None:
         if self._interrupted:
             raise KeyboardInterrupt
         self._interrupted = True

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from farm.cli.options import history_option
+from farm.cli.output import say
 from farm.errors import BadInput
 from farm.history.choice import meant_run
 from farm.history.team import TeamHistory
@@ -54,7 +55,7 @@ def command(history: TeamHistory, run_id: str | None, format_name: str | None, o
     except OSError as error:
         remedy = "Name another file with -o."
         raise BadInput(f"cannot be written: {error.strerror}", place=str(output), remedy=remedy) from error
-    click.echo(f"Wrote {output}", err=True)
+    say(f"Wrote {output}")
 
 
 def _render(history: TeamHistory, run_id: str | None, format_name: str) -> str:

@@ -24,6 +24,10 @@ def describe_cell(cell: CellRecord) -> str:
     return f"{cell.id}: {cell.status} on {cell.node} in {format_duration(cell.seconds)} ({actions})"
 
 
+def tally(run: RunRecord) -> str:
+    return ", ".join(f"{n} {status}" for status, n in Counter(cell.status for cell in run.cells).items())
+
+
 def conclude(run: RunRecord, *, as_json: bool) -> NoReturn:
     if as_json:
         echo_json(summarize(run))
@@ -39,7 +43,6 @@ def _overview(run: RunRecord) -> list[str]:
     for cell in run.cells:
         figures = [format_duration(cell.seconds), str(cell.executed), str(cell.cached)]
         rows.append([cell.id, cell.status, cell.node or "", *(figures if cell.attempts else [""] * 3)])
-    counts = ", ".join(f"{n} {status}" for status, n in Counter(cell.status for cell in run.cells).items())
     compiled = format_duration(sum(cell.compile_seconds for cell in run.cells))
     saved = format_duration(sum(cell.saved_seconds for cell in run.cells))
     executed, cached = sum(cell.executed for cell in run.cells), sum(cell.cached for cell in run.cells)
@@ -48,7 +51,7 @@ def _overview(run: RunRecord) -> list[str]:
         *aligned(rows, numbers_from=3),
         *(f"{cell.id}: {note}" for cell in run.cells for note in cell.notes),
         "",
-        f"Run {run.id}: {counts} in {format_duration((run.finished or run.started) - run.started)}.",
+        f"Run {run.id}: {tally(run)} in {format_duration((run.finished or run.started) - run.started)}.",
         work if executed or cached or run.status is not Status.PASSED else "There was nothing to compile.",
         *_compiles(add_up(cell.compiles for cell in run.cells)),
         f"Results: {_short(Path(run.out))}",

@@ -1,14 +1,14 @@
 """`farm serve`."""
 
 import contextlib
-import functools
 from pathlib import Path
 
 import click
 
 from farm.cache.settings import Address, Tls
 from farm.cli.cache import ADDRESS, FILE
-from farm.cli.options import config_option
+from farm.cli.options import chosen_config, config_option
+from farm.cli.output import say
 from farm.errors import BadInput
 from farm.home import farm_home
 
@@ -58,11 +58,10 @@ def command(
         tokens=read_tokens(token_file) if token_file else (),
         allow_insecure=allow_insecure,
     )
-    chosen = config or click.get_current_context().find_root().params.get("config")
     try:
-        spec = HistorySpec(s3=parse_s3_url(url)) if url else load_history(Path(chosen) if chosen else None)
+        spec = HistorySpec(s3=parse_s3_url(url)) if url else load_history(chosen_config(config))
     except ValueError as error:
         raise BadInput(str(error), place="--history", remedy="Give the fleet file's `history`.") from None
-    say, scheme = functools.partial(click.echo, err=True), "https" if settings.tls else "http"
+    scheme = "https" if settings.tls else "http"
     with contextlib.closing(TeamHistory(farm_home(), spec, say)) as history:
         serve_site(settings, history, lambda address: say(f"Serving {scheme}://{address}/"))

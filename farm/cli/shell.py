@@ -1,13 +1,13 @@
 """`farm shell`."""
 
 import contextlib
-import functools
 import sys
 from collections.abc import Sequence
 
 import click
 
 from farm.cli.options import check_own_run, complete_nodes, fleet_option
+from farm.cli.output import say
 from farm.config.fleet import Fleet, NodeSpec
 from farm.errors import BadInput
 from farm.home import farm_home
@@ -45,7 +45,6 @@ def _enter_cell(spec: NodeSpec, fleet: Fleet, cell: str, run_id: str | None, arg
     from farm.history.journal import Journal
     from farm.run.shell import cell_shell
 
-    say = functools.partial(click.echo, err=True)
     with contextlib.closing(Journal(farm_home())) as journal:
         check_own_run(journal, run_id, str(fleet.file or ""), "Open the shell")
         run, _ = meant_cell(journal, cell, run_id)

@@ -92,9 +92,11 @@ def fleet_of_run(config: str | None, recorded: Path | None) -> "Fleet":
 
 
 def complete_nodes(context: click.Context, _: click.Parameter, typed: str) -> list[str]:
+    from farm.config.fleet_file import load_fleet
+
     try:
         with context.scope(cleanup=False):  # While it completes, click has no current context.
-            fleet = _load_fleet(chosen_config(context.params.get("config")))
+            fleet = load_fleet(chosen_config(context.params.get("config")))
     except FarmError:
         return []
     return [node.name for node in fleet.nodes if node.name.startswith(typed)]
@@ -103,4 +105,7 @@ def complete_nodes(context: click.Context, _: click.Parameter, typed: str) -> li
 def _load_fleet(path: Path | None) -> "Fleet":
     from farm.config.fleet_file import load_fleet
 
-    return load_fleet(path)
+    fleet = load_fleet(path)
+    for warning in fleet.warnings:
+        say(f"warning: {warning}")
+    return fleet

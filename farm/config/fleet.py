@@ -1,7 +1,7 @@
 """What `farm.yaml` says, as records. A record that is read just as it is written declares its own keys."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated
@@ -194,3 +194,12 @@ class Fleet:
     history: HistorySpec | None = None
     toolchains: tuple[ToolchainSpec, ...] = ()
     """What `farm provision` installs when it is given no matrix."""
+
+    @property
+    def warnings(self) -> Iterator[str]:
+        """What is allowed, but is more often a slip."""
+        if self.remote_execution and self.cache != CacheSpec():
+            yield (
+                f"{self.file}: builds ignore `cache`, since `remote_execution` serves as the cache too; "
+                "remove one of them"
+            )

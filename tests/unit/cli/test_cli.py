@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 
@@ -38,3 +39,33 @@ def test_completion_knows_node_names(tmp_path, monkeypatch):
 
 def test_a_mistyped_command_gets_a_suggestion():
     assert "build-matrix" in CliRunner().invoke(farm, ["build"]).output
+
+
+BOTH = "cache: {max_size: 1GiB}\nremote_execution: grpc://rbe\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "warned"),
+    [
+        (BOTH, True),
+        ("cache: {url: 'grpc://cache'}\nremote_execution: grpc://rbe\n", True),
+        ("cache:\nremote_execution: grpc://rbe\n", False),
+        ("cache: {max_size: 1GiB}\n", False),
+    ],
+)
+def test_a_cache_beside_remote_execution_is_accepted_with_a_warning(tmp_path, text, warned):
+    file = tmp_path / "fleet.yaml"
+    file.write_text(text)
+    arguments = ["--config", str(file), "mirror", "list", "--json"]
+    result = CliRunner().invoke(farm, arguments, env={"FARM_HOME": str(tmp_path / "home")})
+    assert (result.exit_code, json.loads(result.stdout)["archives"]) == (0, [])
+    assert result.stderr.count(f"warning: {file}: builds ignore `cache`") == warned
+
+
+def test_completion_follows_config_and_prints_no_warning(tmp_path, capsys):
+    file = tmp_path / "fleet.yaml"
+    file.write_text(BOTH + "nodes: gpu\n")
+    for words in (["--config", str(file), "shell"], ["shell", "--config", str(file)]):
+        completions = ShellComplete(farm, {}, "farm", "_FARM_COMPLETE").get_completions(words, "g")
+        assert [item.value for item in completions] == ["gpu"]
+    assert capsys.readouterr().err == ""

@@ -81,8 +81,9 @@ class Matrix:
 
     @functools.cached_property
     def source_variables(self) -> set[str]:
-        replacements = (entry.new for entry in self.recipe.replace or ())
-        texts = (*self.texts, *self.recipe_texts, *replacements)
+        # Not all of a recipe's texts are templates, so only those that may name one are parsed.
+        of_recipe = (text for text in texts_in(self.recipe) if any(it in text for it in SOURCE_VARIABLES))
+        texts = (*self.texts, *of_recipe)
         return {variable.name for text in texts for variable in variables_in(text)} & set(SOURCE_VARIABLES)
 
     @property

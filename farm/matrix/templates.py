@@ -3,11 +3,11 @@
 import functools
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 
 from farm.config.tools import VARIABLES
 from farm.documents.suggest import suggest
-from farm.documents.tree import Items, Node, Text
+from farm.documents.tree import Text
 from farm.matrix.axes import PTX
 
 TOOL_VARIABLES = tuple(f"{tool}.{name}" for tool, names in VARIABLES.items() for name in names)
@@ -116,13 +116,17 @@ def check(text: Text, known: Collection[str]) -> None:
         raise text.place.error(f"unknown variable `{variable.name}`", suggest(variable.name, known))
 
 
-def texts_in(node: Node) -> Iterator[Text]:
-    """Every value under `node`."""
-    if isinstance(node, Text):
-        yield node
-    else:
-        for child in node if isinstance(node, Items) else node.values():
+def texts_in(value: object) -> Iterator[Text]:
+    """Every value under a node, or in the records that were read from one."""
+    if isinstance(value, Text):
+        yield value
+    elif isinstance(value, list | tuple):
+        for child in value:
             yield from texts_in(child)
+    elif isinstance(value, Mapping):
+        yield from texts_in(list(value.values()))
+    elif is_dataclass(value):
+        yield from texts_in(vars(value))
 
 
 class _Malformed(Exception):

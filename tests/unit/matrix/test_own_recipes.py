@@ -1,13 +1,14 @@
 import pytest
 
 from farm.errors import BadInput
+from farm.matrix.cell import Revision
 from farm.matrix.load import load_plan
 
 
-def plan_with(folder, recipe):
+def plan_with(folder, recipe, **options):
     (folder / "mine.yaml").write_text(recipe)
     (folder / "matrix.yaml").write_text("recipe: ./mine.yaml\n")
-    return load_plan(folder / "matrix.yaml")
+    return load_plan(folder / "matrix.yaml", **options)
 
 
 @pytest.mark.parametrize("typed", ["Cuda", "cuda.", "\uff43\uff55\uff44\uff41"])
@@ -21,3 +22,19 @@ def test_a_misspelt_tool_is_refused_but_an_axis_that_the_matrix_lacks_is_not(tmp
 def test_an_empty_recipe_is_refused(tmp_path):
     with pytest.raises(BadInput, match="the recipe is empty"):
         plan_with(tmp_path, "")
+
+
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        "publish: s3://bucket/${{ source.commit }}",
+        "wheels: {variant: '${{ source.describe }}'}",
+        "overrides: [{replace: {file: VERSION, old: dev, new: '${{ source.commit }}'}}]",
+    ],
+)
+def test_any_key_of_a_recipe_may_name_the_sources_revision(tmp_path, recipe):
+    def find(cell, source, describe):
+        return Revision(commit="c0ffee", describe="c0ffee" if describe else None)
+
+    (cell,) = plan_with(tmp_path, recipe, revisions=find).cells
+    assert "c0ffee" in repr((cell.publish, cell.wheels, cell.edits))

@@ -43,7 +43,7 @@ def load_history(path: Path | None) -> HistorySpec | None:
 
 def _find_fleet_file(path: Path | None) -> Path | None:
     if path is None and (chosen := os.environ.get("FARM_CONFIG")):
-        path = Path(chosen).expanduser()
+        path = Path(os.path.expanduser(chosen))  # Unlike pathlib, it leaves an unknown user as written.
     if path is None:
         path = next((file for file in map(Path, ("farm.yaml", "farm.yml")) if os.path.lexists(file)), None)
     return path

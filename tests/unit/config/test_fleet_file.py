@@ -17,6 +17,12 @@ def test_the_file_is_the_argument_then_the_variable_then_the_current_folders(tmp
     assert load_fleet(tmp_path / "argument.yaml").nodes[0].name == "argument"
 
 
+def test_a_variable_that_names_an_unknown_users_home_is_refused(monkeypatch):
+    monkeypatch.setenv("FARM_CONFIG", "~no-such-user/farm.yaml")
+    with pytest.raises(BadInput, match=r"~no-such-user/farm\.yaml: cannot read this file"):
+        load_fleet(None)
+
+
 def test_ranges_expand_and_only_a_local_root_is_relative_to_the_file(load, tmp_path):
     fleet = load("""
         nodes:

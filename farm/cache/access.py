@@ -1,5 +1,7 @@
 """Who may read and who may write."""
 
+import base64
+import contextlib
 import enum
 import hashlib
 import ipaddress
@@ -7,7 +9,7 @@ import json
 import re
 import socket
 import ssl
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from farm.cache.refusals import Unauthenticated
@@ -46,6 +48,14 @@ class Tokens:
                     return right
         raise Unauthenticated("this cache wants a valid token: --remote_header='authorization=Bearer TOKEN'")
 
+    def right_over_http(self, authorization: str) -> Right:
+        """Browsers, pip and a login in a URL send Basic authentication. Its password is the token."""
+        scheme, _, login = authorization.partition(" ")
+        if scheme.lower() == "basic":
+            with contextlib.suppress(ValueError):
+                authorization = f"Bearer {base64.b64decode(login).decode().partition(':')[2]}"
+        return self.right_of([("authorization", authorization)])
+
 
 def read_tokens(path: Path) -> tuple[str, ...]:
     """One a line. Blank lines and lines that start with `#` are skipped."""
@@ -65,8 +75,13 @@ def read_tokens(path: Path) -> tuple[str, ...]:
 
 
 def read_tls(tls: Tls) -> tuple[bytes, bytes, bytes | None]:
-    """The key, the certificate and the clients' CA. gRPC would only say that it cannot listen."""
-    files = _read(tls.key), _read(tls.certificate), _read(tls.client_ca) if tls.client_ca else None
+    """The key, the certificate and the clients' CA."""
+    return _read(tls.key), _read(tls.certificate), _read(tls.client_ca) if tls.client_ca else None
+
+
+def tls_context(tls: Tls) -> ssl.SSLContext:
+    """For a server. Its errors say which file is wrong."""
+    read_tls(tls)  # `ssl` does not name a file that it cannot read.
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     try:
         context.load_cert_chain(tls.certificate, tls.key, password="")
@@ -76,34 +91,41 @@ def read_tls(tls: Tls) -> tuple[bytes, bytes, bytes | None]:
     try:
         if tls.client_ca:
             context.load_verify_locations(tls.client_ca)
+            context.verify_mode = ssl.CERT_REQUIRED
     except ssl.SSLError as error:
         remedy = "Give the certificate of the authority that signs your clients', as PEM."
         raise BadInput("it holds no certificate", place=str(tls.client_ca), remedy=remedy) from error
-    return files
+    return context
 
 
 def check_exposure(settings: Settings) -> None:
     """Whoever can write to a cache can run code on everyone who reads it."""
-    knows_clients = settings.write_tokens or settings.read_tokens or (settings.tls and settings.tls.client_ca)
-    if settings.allow_insecure or (settings.tls and knows_clients):
-        return
-    lacking = [] if settings.tls else ["--tls-cert and --tls-key"]
-    lacking += [] if knows_clients else ["--token-file or --client-ca"]
-    for flag, address in (("--listen", settings.listen), ("--http-listen", settings.http_listen)):
-        if address and not _is_loopback(address):
+    if not settings.allow_insecure:
+        addresses = {"--listen": settings.listen, "--http-listen": settings.http_listen}
+        check_listeners("the cache", addresses, settings.tls, (*settings.write_tokens, *settings.read_tokens))
+
+
+def check_listeners(
+    server: str, by_flag: Mapping[str, Address | None], tls: Tls | None, tokens: tuple[str, ...]
+) -> None:
+    """Refuses an address beyond loopback, unless the server has TLS and knows its clients."""
+    lacking = [] if tls else ["--tls-cert and --tls-key"]
+    lacking += [] if tokens or (tls and tls.client_ca) else ["--token-file or --client-ca"]
+    for flag, address in by_flag.items():
+        if lacking and address and not _is_loopback(address, flag):
             raise BadInput(
-                f"{address} is beyond loopback, where the cache needs TLS and a way to know its clients",
+                f"{address} is beyond loopback, where {server} needs TLS and a way to know its clients",
                 place=flag,
                 remedy=f"Add {', and '.join(lacking)}. On a network that you trust, pass --allow-insecure.",
             )
 
 
-def _is_loopback(address: Address) -> bool:
+def _is_loopback(address: Address, flag: str) -> bool:
     try:
         found = socket.getaddrinfo(address.host, address.port)
     except (OSError, UnicodeError) as error:
         remedy = "Give an address of this machine, such as 127.0.0.1:9092."
-        raise BadInput(f"cannot resolve {address.host!r}", place="--listen", remedy=remedy) from error
+        raise BadInput(f"cannot resolve {address.host!r}", place=flag, remedy=remedy) from error
     return all(ipaddress.ip_address(entry[4][0]).is_loopback for entry in found)
 
 

@@ -5,7 +5,6 @@
 any other path         an entry of any bytes, kept as a result with one output
 """
 
-import base64
 import contextlib
 import re
 import ssl
@@ -24,7 +23,7 @@ from farm.cache.names import EMPTY_HASH, Digest, result_key
 from farm.cache.results import from_wire, named_blobs, to_wire
 from farm.cache.rpc.router import FAILURES, CacheParts, as_refusal
 from farm.cache.rpc.transport import status_of
-from farm.cache.settings import Address, Tls
+from farm.cache.settings import Address
 from farm.cache.wire import cache_pb2 as pb
 from farm.errors import FleetError
 
@@ -49,15 +48,13 @@ _FOLDER = """\
 
 @contextlib.asynccontextmanager
 async def serving_http(
-    address: Address, tls: Tls | None, cache: CacheParts, tokens: Tokens
+    address: Address, tls: ssl.SSLContext | None, cache: CacheParts, tokens: Tokens
 ) -> AsyncIterator[None]:
     server = web.Server(HttpCache(cache, tokens).answer, access_log=None)
     runner = web.ServerRunner(server, shutdown_timeout=_GRACE_SECONDS)
     await runner.setup()
     try:
-        await web.TCPSite(
-            runner, address.host, address.port, ssl_context=_context(tls) if tls else None
-        ).start()
+        await web.TCPSite(runner, address.host, address.port, ssl_context=tls).start()
     except OSError as error:
         remedy = "Choose a free port, on an address of this machine."
         raise FleetError(f"cannot listen on {address}", place="--http-listen", remedy=remedy) from error
@@ -93,9 +90,7 @@ class HttpCache:
             )
 
     async def _route(self, request: web.BaseRequest) -> web.StreamResponse:
-        right = self._tokens.right_of(
-            [("authorization", _as_bearer(request.headers.get("Authorization", "")))]
-        )
+        right = self._tokens.right_over_http(request.headers.get("Authorization", ""))
         path = re.sub("/+", "/", request.path).encode(errors="replace").decode()
         if len(path) > MAX_RESOURCE_NAME:
             raise refusals.Invalid(f"a path may have {MAX_RESOURCE_NAME} characters")
@@ -183,21 +178,3 @@ def _as_result(content: Content) -> pb.ActionResult | None:
             if named_blobs(result) or result.SerializeToString() == data:
                 return result
     return None
-
-
-def _as_bearer(authorization: str) -> str:
-    """A login in a URL arrives as Basic authentication. Its password is the token."""
-    scheme, _, login = authorization.partition(" ")
-    with contextlib.suppress(ValueError):
-        if scheme.lower() == "basic":
-            return f"Bearer {base64.b64decode(login).decode().partition(':')[2]}"
-    return authorization
-
-
-def _context(tls: Tls) -> ssl.SSLContext:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(tls.certificate, tls.key)
-    if tls.client_ca:
-        context.load_verify_locations(tls.client_ca)
-        context.verify_mode = ssl.CERT_REQUIRED
-    return context

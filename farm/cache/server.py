@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 
 import uvloop
 
-from farm.cache.access import Tokens, check_exposure, read_tls
+from farm.cache.access import Tokens, check_exposure, read_tls, tls_context
 from farm.cache.action_cache import ActionCache
 from farm.cache.content import Staging
 from farm.cache.disk.entries import Disk
@@ -58,6 +58,8 @@ async def _serve(
 ) -> str | None:
     stopping, give_up = _signals()
     allowed_hosts = AllowedHosts(settings.download_hosts)
+    # Even without HTTP, since of a wrong file gRPC would only say that it cannot listen.
+    tls = tls_context(settings.tls) if settings.tls else None
     server = GrpcServer()
     address = _bind(server, settings)
 
@@ -79,7 +81,7 @@ async def _serve(
         if settings.http_listen:
             from farm.cache.http_cache import serving_http
 
-            await http.enter_async_context(serving_http(settings.http_listen, settings.tls, cache, tokens))
+            await http.enter_async_context(serving_http(settings.http_listen, tls, cache, tokens))
         _tune_process()
         server.start({method.path: method.handler(cache, tokens) for method in METHODS})
         on_ready(address)

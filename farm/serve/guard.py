@@ -1,6 +1,5 @@
 """Who may see the pages."""
 
-import base64
 import ipaddress
 import urllib.parse
 from collections.abc import Sequence
@@ -24,24 +23,13 @@ def guard(tokens: Sequence[str], *, any_host: bool) -> Middleware:
             text = "This server answers only as localhost. Give it --token-file or --allow-insecure.\n"
             return web.Response(status=403, text=text)
         try:
-            known.right_of([("authorization", _as_bearer(request.headers.get("Authorization", "")))])
+            known.right_over_http(request.headers.get("Authorization", ""))
         except Unauthenticated:
             text = "Give a token: as the password, with any user name, or as `Authorization: Bearer TOKEN`.\n"
             return web.Response(status=401, text=text, headers=CHALLENGE)
         return await handler(request)
 
     return admit
-
-
-def _as_bearer(authorization: str) -> str:
-    """Browsers and pip can send only a user and a password."""
-    scheme, _, login = authorization.partition(" ")
-    if scheme.lower() != "basic":
-        return authorization
-    try:
-        return "Bearer " + base64.b64decode(login).decode().partition(":")[2]
-    except ValueError:
-        return ""
 
 
 def _names_loopback(host: str) -> bool:

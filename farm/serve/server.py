@@ -1,9 +1,7 @@
 """Listens, and hands each request to the page that answers it."""
 
 import asyncio
-import re
 import signal
-import ssl
 import urllib.parse
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
@@ -13,8 +11,8 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 
-from farm.cache import access
-from farm.cache.settings import Address, Settings, Tls
+from farm.cache.access import check_listeners, tls_context
+from farm.cache.settings import Address, Tls
 from farm.errors import BadInput, FarmError, FleetError
 from farm.history.team import TeamHistory
 from farm.serve.guard import guard
@@ -49,7 +47,10 @@ class SiteSettings:
 
 def serve_site(settings: SiteSettings, history: TeamHistory, on_ready: Callable[[Address], None]) -> None:
     """Returns at SIGTERM or Ctrl-C."""
-    _check_exposure(settings, history)
+    if (
+        not settings.allow_insecure
+    ):  # The cache's rule, since logs and wheels are as private as what it holds.
+        check_listeners("the server", {"--listen": settings.listen}, settings.tls, settings.tokens)
     asyncio.run(_serve(settings, _application(settings, history), on_ready))
 
 
@@ -148,7 +149,7 @@ async def _serve(
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    context = _tls_context(settings.tls) if settings.tls else None
+    context = tls_context(settings.tls) if settings.tls else None
     runner = web.AppRunner(application, access_log=None, shutdown_timeout=2)
     await runner.setup()
     try:
@@ -163,29 +164,3 @@ async def _serve(
         await stop.wait()
     finally:
         await runner.cleanup()
-
-
-def _tls_context(tls: Tls) -> ssl.SSLContext:
-    access.read_tls(tls)  # For its errors, which say which file is wrong.
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(tls.certificate, tls.key)
-    if tls.client_ca:
-        context.load_verify_locations(tls.client_ca)
-        context.verify_mode = ssl.CERT_REQUIRED
-    return context
-
-
-def _check_exposure(settings: SiteSettings, history: TeamHistory) -> None:
-    """The cache's rule, since logs and wheels are as private as what it holds."""
-    like_a_cache = Settings(
-        listen=settings.listen,
-        folder=history.home,
-        tls=settings.tls,
-        read_tokens=settings.tokens,
-        allow_insecure=settings.allow_insecure,
-    )
-    try:
-        access.check_exposure(like_a_cache)
-    except BadInput as error:
-        cause = re.sub(r"\bthe cache\b", "the server", error.cause)
-        raise BadInput(cause, place=error.place, remedy=error.remedy) from None

@@ -1,13 +1,14 @@
 """The decisions that need no server: exposure, tokens, allowed hosts and what gc may take."""
 
+import base64
 import math
 from pathlib import Path
 
 import pytest
 
-from farm.cache.access import check_exposure, read_tokens
+from farm.cache.access import Right, Tokens, check_exposure, read_tokens
 from farm.cache.downloads import AllowedHosts
-from farm.cache.refusals import Forbidden
+from farm.cache.refusals import Forbidden, Unauthenticated
 from farm.cache.s3.upkeep import cutoff
 from farm.cache.settings import Address, Settings, Tls
 from farm.errors import BadInput
@@ -28,6 +29,21 @@ def test_beyond_loopback_needs_both_tls_and_known_clients(listen, protection):
     check_exposure(settings(listen, allow_insecure=True, **protection))
     check_exposure(settings(listen, tls=TLS, read_tokens=("t",)))
     check_exposure(settings("127.0.0.1:1", **protection))
+
+
+def test_a_host_that_cannot_be_resolved_is_blamed_on_its_own_flag():
+    with pytest.raises(BadInput, match="cannot resolve") as raised:
+        check_exposure(settings("127.0.0.1:1", http_listen=Address("a..b", 1)))
+    assert raised.value.place == "--http-listen"
+
+
+def test_over_http_a_token_may_come_as_a_password():
+    tokens = Tokens(write=["one"], read=["two"])
+    assert tokens.right_over_http("Bearer one") is Right.WRITE
+    assert tokens.right_over_http(f"Basic {base64.b64encode(b'anyone:two').decode()}") is Right.READ
+    for wrong in ("", "Basic one", "Basic é", f"Basic {base64.b64encode(b'one:').decode()}"):
+        with pytest.raises(Unauthenticated):
+            tokens.right_over_http(wrong)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

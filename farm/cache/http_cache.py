@@ -17,7 +17,7 @@ from google.protobuf.message import DecodeError
 
 from farm.cache import refusals
 from farm.cache.access import Right, Tokens
-from farm.cache.content import CHUNK, Content, Staging
+from farm.cache.content import CHUNK, Content
 from farm.cache.limits import MAX_MESSAGE, MAX_RESOURCE_NAME
 from farm.cache.names import EMPTY_HASH, Digest, result_key
 from farm.cache.results import from_wire, named_blobs, to_wire
@@ -141,7 +141,7 @@ class HttpCache:
 
     async def _keep(self, request: web.BaseRequest, path: str) -> None:
         cache, named = self._cache, _BAZELS.fullmatch(path)
-        staging = Staging(cache.transfers.scratch, cache.transfers.max_blob)
+        staging = cache.transfers.staging()
         async for data in request.content.iter_chunked(CHUNK):
             staging.write(data)
         is_blob = named and named[2] == "cas"

@@ -8,6 +8,7 @@ import logging
 import resource
 import signal
 import socket
+import sqlite3
 import time
 from collections.abc import Callable, Coroutine
 from dataclasses import replace
@@ -18,16 +19,15 @@ import uvloop
 
 from farm.cache.access import Tokens, check_exposure, read_tls, tls_context
 from farm.cache.action_cache import ActionCache
-from farm.cache.content import Staging
 from farm.cache.disk.entries import Disk
 from farm.cache.disk.folder import scratch_folder
-from farm.cache.disk.store import DiskStore
 from farm.cache.downloads import AllowedHosts, Downloader
 from farm.cache.limits import MAX_BLOB, MIB
 from farm.cache.rpc.router import CacheParts
 from farm.cache.rpc.services import METHODS
 from farm.cache.rpc.transport import GrpcServer
 from farm.cache.settings import Address, Settings
+from farm.cache.store import CacheStore
 from farm.cache.traffic import Traffic
 from farm.cache.transfers import Transfers
 from farm.errors import FleetError
@@ -64,17 +64,17 @@ async def _serve(
     address = _bind(server, settings)
 
     async with contextlib.AsyncExitStack() as stack:
-        near, s3, scratch = _open_tiers(settings, stack)
-        store, traffic, max_blob = s3 or near, Traffic(), min(MAX_BLOB, settings.max_size)
+        disk, s3, scratch = _open_tiers(settings, stack)
+        store, traffic = s3 or CacheStore(disk), Traffic()
         actions = ActionCache(store, traffic)
-        transfers = Transfers(scratch, max_blob, traffic)
-        downloads = Downloader(store, actions, allowed_hosts, partial(Staging, scratch, max_blob), traffic)
+        transfers = Transfers(scratch, min(MAX_BLOB, settings.max_size), traffic)
+        downloads = Downloader(store, actions, allowed_hosts, transfers.staging, traffic)
         _in_background(stack, actions.leases.run())
-        _in_background(stack, _keep_house(near, transfers))
+        _in_background(stack, _keep_house(disk, transfers))
         if settings.metrics_listen:
             from farm.cache.metrics import measure, serve_metrics
 
-            serve_metrics(settings.metrics_listen, partial(measure, traffic, near.disk, actions.leases, s3))
+            serve_metrics(settings.metrics_listen, partial(measure, traffic, disk, actions.leases, s3))
         cache = CacheParts(store, actions, transfers, downloads, traffic, stopping)
         tokens = Tokens(settings.write_tokens, settings.read_tokens)
         http = await stack.enter_async_context(contextlib.AsyncExitStack())
@@ -89,7 +89,7 @@ async def _serve(
         await _until_stopped(stopping, traffic, settings.idle_seconds)
         actions.leases.release_all()
         await asyncio.gather(server.stop(_GRACE_SECONDS), http.aclose())
-        return await s3.backlog.drain(on_progress, give_up) if s3 else _too_small(near.disk)
+        return await s3.backlog.drain(on_progress, give_up) if s3 else _too_small(disk)
 
 
 def _too_small(disk: Disk) -> str | None:
@@ -109,25 +109,23 @@ def _signals() -> tuple[asyncio.Event, asyncio.Event]:
     return first, second
 
 
-def _open_tiers(
-    settings: Settings, stack: contextlib.AsyncExitStack
-) -> "tuple[DiskStore, S3Store | None, str]":
-    """The disk's store, the one that wraps it if there is a bucket, and the folder for uploads."""
+def _open_tiers(settings: Settings, stack: contextlib.AsyncExitStack) -> "tuple[Disk, S3Store | None, str]":
+    """The disk, the store that puts a bucket behind it if there is one, and the folder for uploads."""
     objects = None
     if settings.s3:
         from farm.cache.s3.store import S3Store, connect
 
         objects = connect(settings.s3)
-    near = DiskStore(Disk(settings.folder, settings.max_size, bucket=objects.bucket.url if objects else None))
-    stack.callback(near.disk.close)
+    disk = Disk(settings.folder, settings.max_size, bucket=objects.bucket.url if objects else None)
+    stack.callback(disk.close)
     scratch = stack.enter_context(scratch_folder(settings.folder))
     if objects is None:
-        return near, None, scratch
-    s3 = S3Store(near, objects, scratch)
+        return disk, None, scratch
+    s3 = S3Store(disk, objects, scratch)
     stack.callback(s3.close)
     _in_background(stack, s3.watch())
     _in_background(stack, s3.backlog.run())
-    return near, s3, scratch
+    return disk, s3, scratch
 
 
 def _in_background(stack: contextlib.AsyncExitStack, chore: Coroutine[None, None, None]) -> None:
@@ -166,10 +164,15 @@ def _tune_process() -> None:
     gc.set_threshold(20_000)
 
 
-async def _keep_house(near: DiskStore, transfers: Transfers) -> None:
+async def _keep_house(disk: Disk, transfers: Transfers) -> None:
     while True:
         transfers.forget_stale_uploads()
-        await near.tidy()
+        try:
+            disk.record_uses()
+            while disk.evict(down_to=disk.limit) or disk.shrink(spare=disk.limit // 32):
+                await asyncio.sleep(0.01)
+        except (OSError, sqlite3.Error) as error:
+            log.warning("cannot tidy the cache's disk: %s", error)
         await asyncio.sleep(_HOUSEKEEPING_SECONDS)
 
 

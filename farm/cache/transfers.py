@@ -52,15 +52,19 @@ class Transfers:
     """Starts uploads, remembers the unfinished ones by name, and counts what goes out."""
 
     def __init__(self, scratch: str, max_blob: int, traffic: Traffic) -> None:
-        self.scratch = scratch
         self.max_blob = max_blob
         self.unfinished: dict[str, Upload] = {}
+        self._scratch = scratch
         self._traffic = traffic
 
     def upload(self, digest: Digest, compressed: bool) -> Upload:
         if digest.size > self.max_blob:
             raise Invalid(f"the blob {digest} is over this cache's limit of {format_size(self.max_blob)}")
-        return Upload(Staging(self.scratch, digest.size), compressed, self._traffic)
+        return Upload(Staging(self._scratch, digest.size), compressed, self._traffic)
+
+    def staging(self) -> Staging:
+        """For a blob whose size is not known beforehand."""
+        return Staging(self._scratch, self.max_blob)
 
     def outgoing(self, data: bytes) -> bytes:
         self._traffic.bytes_out += len(data)

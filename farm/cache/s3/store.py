@@ -11,7 +11,7 @@ from functools import partial
 from typing import TypeVar
 
 from farm.cache.content import CHUNK, Content, Staging
-from farm.cache.disk.store import DiskStore
+from farm.cache.disk.entries import Disk
 from farm.cache.flights import Flights
 from farm.cache.limits import WRITER_WAIT_SECONDS
 from farm.cache.names import Digest
@@ -44,15 +44,15 @@ def connect(url: str) -> Objects:
 
 
 class S3Store(CacheStore):
-    """Wraps the disk's store, and asks S3 for what that lacks. Writes reach S3 through the disk's queue."""
+    """Asks S3 for what the disk lacks. Writes reach S3 through the disk's queue."""
 
-    def __init__(self, near: DiskStore, objects: Objects, scratch: str) -> None:
-        self.backlog = Backlog(near.disk, objects.bucket.url)
+    def __init__(self, disk: Disk, objects: Objects, scratch: str) -> None:
+        super().__init__(disk)
+        self.backlog = Backlog(disk, objects.bucket.url)
         self.errors = 0
         self.fetched_bytes = 0
         self.is_up = True
         self._objects = objects
-        self._near, self._disk = near, near.disk
         self._scratch = scratch
         self._closed = False
         self._queue_head = self._queue_moved = 0.0
@@ -79,26 +79,26 @@ class S3Store(CacheStore):
                     self.is_up = True
 
     async def missing(self, digests: Collection[Digest], *, promise: bool = False) -> list[Digest]:
-        absent = await self._near.missing(digests, promise=promise)
+        absent = self.disk.missing(digests, promise=promise)
         return absent and await self._missing_in_s3(absent)
 
     async def get(self, digest: Digest) -> Content | None:
         """Tries S3 even when it seems down, since the client was promised this blob."""
-        return await self._near.get(digest) or await self._blobs.join(digest, partial(self._fetch, digest))
+        return self.disk.get(digest.hash) or await self._blobs.join(digest, partial(self._fetch, digest))
 
     async def size_of(self, hash_: str) -> int | None:
-        if (size := await self._near.size_of(hash_)) is not None:
+        if (size := await super().size_of(hash_)) is not None:
             return size
         stored = await self._ask(partial(self._objects.head, hash_))
         return stored.size if stored else None
 
     async def result(self, key: str, accept: ResultCheck, *, nearest_only: bool = False) -> bytes | None:
-        stored = await self._near.result(key, accept)
+        stored = await super().result(key, accept)
         if stored is not None or nearest_only or not self.is_up:
             return stored
         found = await self._results.join(key, partial(self._ask, partial(self._objects.get_result, key)))
         # A copy that the disk has too was turned down a moment ago.
-        if not found or found[0] == self._disk.read(key) or not await accept(found[0]):
+        if not found or found[0] == self.disk.read(key) or not await accept(found[0]):
             return None
         self._keep(key, Content.of(found[0]), date=found[1])
         return found[0]
@@ -108,21 +108,18 @@ class S3Store(CacheStore):
         deadline = time.monotonic() + WRITER_WAIT_SECONDS
         while True:
             try:
-                return await self._near.put(key, content)
+                return self.disk.put(key, content)
             except NoRoom:
                 if time.monotonic() > deadline or not self._room_may_come():
                     raise
             await asyncio.sleep(0.1)
-
-    def drop_damaged(self, key: str) -> None:
-        self._near.drop_damaged(key)
 
     async def gather(self, reads: Sequence[Awaitable[T]]) -> list[T]:
         return await asyncio.gather(*reads)
 
     def _room_may_come(self) -> bool:
         """False once the queue has stood still for a whole wait, so an outage slows a build only once."""
-        if not (oldest := self._disk.oldest_queued()):
+        if not (oldest := self.disk.oldest_queued()):
             return False
         if oldest != self._queue_head:
             self._queue_head, self._queue_moved = oldest, time.monotonic()
@@ -131,7 +128,7 @@ class S3Store(CacheStore):
     def _keep(self, key: str, content: Content, *, date: float) -> None:
         """With no room to keep what came from S3, it is still served to those who are waiting."""
         with contextlib.suppress(NoRoom, sqlite3.OperationalError):
-            self._disk.put(key, content, synced=date)
+            self.disk.put(key, content, synced=date)
 
     async def _missing_in_s3(self, digests: list[Digest]) -> list[Digest]:
         """What cannot be found in time counts as missing, which at worst costs an upload or a rebuild."""
@@ -156,7 +153,7 @@ class S3Store(CacheStore):
         stored = await self._ask(partial(self._objects.head, digest.hash))
         if stored is None or stored.size != digest.size:
             return False
-        if stored.date < self._disk.stale_before():
+        if stored.date < self.disk.stale_before():
             return bool(await self._ask(partial(self._objects.renew, *digest), slow=True))
         return True
 

@@ -30,6 +30,7 @@ from farm.errors import BadInput
 _ALGORITHMS = ("sha512", "sha384", "sha256", "sha1")
 _PATTERN = re.compile(r"(\*\.)?([a-z0-9_][a-z0-9_.-]*|\[[0-9a-f:]+\])(?::([0-9]{1,5}))?")
 _SILENCE_SECONDS = 30
+_REFUSALS = {401: Forbidden, 403: Forbidden, 404: Missing, 410: Missing}
 
 
 @dataclass(frozen=True)
@@ -164,9 +165,7 @@ def _download(
     except web.MalformedUrl as error:
         raise Invalid(f"{shown}: the URL or one of its headers is malformed") from error
     except web.DownloadFailed as error:
-        kind = {401: Forbidden, 403: Forbidden, 404: Missing, 410: Missing}.get(
-            error.status or 0, Unavailable
-        )
+        kind = _REFUSALS.get(error.status or 0, Unavailable)
         raise kind(f"{shown}: {f'HTTP {error.status}' if error.status else error.cause}") from error
     except OSError as error:
         raise Unavailable(f"{shown}: {error.strerror}") from error

@@ -85,9 +85,8 @@ class HttpCache:
             headers = {"WWW-Authenticate": 'Basic realm="farm"'} if status == 401 else {}
             return web.Response(status=status, text=f"{refusal}\n", headers=headers)
         finally:
-            traffic.durations["HttpPut" if request.method == "PUT" else "HttpGet"].add(
-                time.monotonic() - started
-            )
+            method = "HttpPut" if request.method == "PUT" else "HttpGet"
+            traffic.durations[method].add(time.monotonic() - started)
 
     async def _route(self, request: web.BaseRequest) -> web.StreamResponse:
         right = self._tokens.right_over_http(request.headers.get("Authorization", ""))
@@ -158,12 +157,9 @@ class HttpCache:
     async def _action_key(self, path: str) -> str:
         """gRPC names an action by its hash and size. Bazel uploads the action too, which tells the size."""
         named = _BAZELS.fullmatch(path)
-        action = await self._digest(named[3]) if named else None
-        return (
-            result_key("action", named[1] or "", str(action))
-            if named and action
-            else result_key("http", path)
-        )
+        if named and (action := await self._digest(named[3])):
+            return result_key("action", named[1] or "", str(action))
+        return result_key("http", path)
 
     async def _digest(self, hash_: str) -> Digest | None:
         size = 0 if hash_ == EMPTY_HASH else await self._cache.store.size_of(hash_)

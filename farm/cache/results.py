@@ -2,9 +2,8 @@
 
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import TypeVar
 
-from google.protobuf.message import DecodeError, Message
+from google.protobuf.message import DecodeError
 
 from farm.cache.limits import MAX_DIRECTORIES, MAX_TREE
 from farm.cache.names import Digest, checked_digest
@@ -12,14 +11,6 @@ from farm.cache.refusals import Invalid, Missing
 from farm.cache.wire import cache_pb2 as pb
 
 ReadBlob = Callable[[Digest], Awaitable[bytes]]
-_Message = TypeVar("_Message", bound=Message)
-
-
-def _parse(kind: type[_Message], data: bytes) -> _Message:
-    try:
-        return kind.FromString(data)
-    except DecodeError as error:
-        raise Invalid(f"not a valid {kind.__name__} message") from error
 
 
 def from_wire(digest: pb.Digest) -> Digest:
@@ -45,18 +36,18 @@ def named_blobs(result: pb.ActionResult) -> set[Digest]:
 async def needed_blobs(encoded: bytes, read: ReadBlob) -> set[Digest] | None:
     """Everything that a client may fetch after a hit, or None if the result or a tree is bad or missing."""
     try:
-        result = _parse(pb.ActionResult, encoded)
+        result = pb.ActionResult.FromString(encoded)
         needed = named_blobs(result)
         for output in result.output_directories:
             if output.tree_digest.hash:
-                tree = _parse(pb.Tree, await _read_listing(from_wire(output.tree_digest), read))
+                tree = pb.Tree.FromString(await _read_listing(from_wire(output.tree_digest), read))
                 for directory in (tree.root, *tree.children):
                     needed.update(from_wire(file.digest) for file in directory.files)
             if output.root_directory_digest.hash:
                 async for _, directory in walk(from_wire(output.root_directory_digest), read):
                     needed.update(from_wire(file.digest) for file in directory.files)
                     needed.update(from_wire(child.digest) for child in directory.directories)
-    except (Missing, Invalid):
+    except (Missing, Invalid, DecodeError):
         return None
     return needed
 
@@ -72,7 +63,10 @@ async def walk(root: Digest, read: ReadBlob) -> AsyncIterator[tuple[bytes, pb.Di
             if digest == root:
                 raise
             continue
-        directory = _parse(pb.Directory, data)
+        try:
+            directory = pb.Directory.FromString(data)
+        except DecodeError as error:
+            raise Invalid("not a valid Directory message") from error
         yield data, directory
         for child in (from_wire(node.digest) for node in directory.directories):
             if child not in seen:

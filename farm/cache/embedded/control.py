@@ -47,6 +47,7 @@ class EmbeddedCache:
     ) -> None:
         state_dir.mkdir(parents=True, exist_ok=True)
         self._state_dir = state_dir.absolute()
+        self._s3 = s3
         self.log = self._state_dir / "cache.log"
         earlier = read_json(str(state_dir / SETTINGS), {})
         self.port: int = earlier.get("port") or _free_port()
@@ -55,7 +56,7 @@ class EmbeddedCache:
             "format": 1,
             "port": self.port,
             "token": self.token,
-            "folder": str(store_folder(folder.absolute(), s3)),
+            "folder": str(_store_folder(folder.absolute(), s3)),
             "s3": s3,
             "max_size": max_size or _default_size(folder.absolute()),
             "download_hosts": list(download_hosts),
@@ -110,7 +111,7 @@ class EmbeddedCache:
         """Ends the server once S3 has its queue. Returns a note if some of it had to stay on disk."""
         seen: dict[str, Any] = {}
         signalled, heard = False, time.monotonic()
-        if not self._is_alive() and self._status().get("state") in ("ready", "draining") and self._has_s3():
+        if not self._is_alive() and self._status().get("state") in ("ready", "draining") and self._s3:
             self.start()  # It was killed, perhaps with a queue.
         while self._is_alive():
             status = self._status()
@@ -139,9 +140,6 @@ class EmbeddedCache:
     def _status(self) -> dict[str, Any]:
         return dict(read_json(str(self._state_dir / STATUS), {}))
 
-    def _has_s3(self) -> bool:
-        return bool(read_json(str(self._state_dir / SETTINGS), {}).get("s3"))
-
     def _is_alive(self) -> bool:
         with self._vacancy() as lock:
             return lock is None
@@ -163,7 +161,7 @@ class EmbeddedCache:
                 yield lock
 
 
-def store_folder(folder: Path, s3: str | None) -> Path:
+def _store_folder(folder: Path, s3: str | None) -> Path:
     """A store has one queue, for one bucket, and runs with different buckets may be under way at once."""
     return folder / (f"s3-{hashlib.sha256(s3.rstrip('/').encode()).hexdigest()[:12]}" if s3 else "local")
 

@@ -5,7 +5,7 @@ import contextlib
 import json
 import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from farm.cache.leases.compiles import CompileLeases
 from farm.cache.leases.evidence import NodeReport
@@ -13,8 +13,6 @@ from farm.cache.leases.table import HeldLookup, LeaseTable
 from farm.cache.refusals import Invalid
 
 MAX_SLOTS = 10_000
-
-Result = TypeVar("Result")
 
 
 class Claimant(NamedTuple):
@@ -39,8 +37,8 @@ class LeaseGate:
         self._closed = False
 
     async def after_miss(
-        self, key: bytes, claimant: Claimant, fetch: Callable[[], Awaitable[Result | None]]
-    ) -> Result | None:
+        self, key: bytes, claimant: Claimant, fetch: Callable[[], Awaitable[bytes | None]]
+    ) -> bytes | None:
         """The result once another node has made it, or None when this caller should run the action."""
         if self._closed:
             return None

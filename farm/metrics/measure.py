@@ -8,7 +8,13 @@ from dataclasses import dataclass
 
 from farm.history.records import Blame, CellRecord, RunRecord, Status
 from farm.metrics.families import Family, Samples
-from farm.metrics.timing import attempts_by_node, busy_seconds, costliest_targets, last_activity
+from farm.metrics.timing import (
+    attempts_by_node,
+    busy_seconds,
+    cells_by_matrix,
+    costliest_targets,
+    last_activity,
+)
 
 BUILT = (Status.PASSED, Status.FAILED)
 TOP_TARGETS = 20
@@ -40,7 +46,7 @@ def amounts(run: RunRecord, end: float) -> Samples:
     found: Samples = {}
     for cell in run.cells:
         found |= _cell_amounts(cell)
-    for matrix, cells in _by_matrix(run).items():
+    for matrix, cells in cells_by_matrix(run.cells).items():
         outcome = _outcome(run, cells)
         for status in (*BUILT, Status.CANCELLED):
             found[Family.MATRIX_RUNS_TOTAL.labelled(matrix=matrix, status=status)] = status is outcome
@@ -64,7 +70,7 @@ def readings(run: RunRecord, end: float) -> Iterator[Reading]:
     for cell in run.cells:
         if cell.status in BUILT:
             yield from _cell_readings(cell, last_activity(run, [cell]))
-    matrices = _by_matrix(run)
+    matrices = cells_by_matrix(run.cells)
     for matrix, cells in matrices.items():
         axes = {"cell", *(label_name(axis) for cell in cells for axis in cell.values)}
         labels = (Family.MATRIX_AXIS_INFO.labelled(matrix=matrix, axis=axis) for axis in axes)
@@ -166,13 +172,6 @@ def _matrix_success(matrix: str, cells: list[CellRecord], started: float, finish
     for cell in cells:
         samples[Family.MATRIX_SOURCE_INFO.labelled(matrix=matrix, commit=(cell.commit or "")[:12])] = 1
     return Reading(("success", matrix), finished, samples, lasting=True)
-
-
-def _by_matrix(run: RunRecord) -> dict[str, list[CellRecord]]:
-    found = defaultdict(list)
-    for cell in run.cells:
-        found[cell.matrix].append(cell)
-    return found
 
 
 def _outcome(run: RunRecord, cells: list[CellRecord]) -> Status:

@@ -1,4 +1,4 @@
-"""Times that follow from a run's record."""
+"""What follows from a run's record: its times, and its work by matrix and by node."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -15,6 +15,13 @@ def last_activity(run: RunRecord, cells: Iterable[CellRecord]) -> float:
 def end_of(run: RunRecord, now: float | None) -> float:
     """Where the run's clock stands. `now` is given only while it has a controller."""
     return run.finished or now or last_activity(run, run.cells)
+
+
+def cells_by_matrix(cells: Iterable[CellRecord]) -> dict[str, list[CellRecord]]:
+    found = defaultdict(list)
+    for cell in cells:
+        found[cell.matrix].append(cell)
+    return found
 
 
 def attempts_by_node(run: RunRecord) -> dict[str, list[tuple[CellRecord, Attempt]]]:

@@ -4,7 +4,7 @@ import itertools
 import time
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from farm.history.journal import Journal
@@ -29,14 +29,6 @@ from farm.why.compiles import add_up
 EARLIER_RUNS = 19
 TOP = 15
 UNEXPLAINED = Failure(blame=Blame.CODE, cause="The build failed, and no cause was recorded.")
-
-
-@dataclass(frozen=True)
-class SharedObstacle:
-    """One reason for not sharing, over all the cells that it cost."""
-
-    total: Obstacle
-    cells: list[str]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,25 +109,18 @@ class RunFacts:
         return costliest_targets(self.run.cells, TOP)
 
     @property
-    def shared_obstacles(self) -> list[SharedObstacle]:
-        """The costliest first."""
+    def shared_obstacles(self) -> list[tuple[Obstacle, list[str]]]:
+        """Each reason for not sharing once, added up over the cells that it cost. The costliest first."""
         groups = defaultdict(list)
         for cell, found in self.obstacles.items():
             for obstacle in found:
                 groups[obstacle.reason].append((cell, obstacle))
-        shared = [
-            SharedObstacle(
-                Obstacle(
-                    reason=reason,
-                    actions=sum(obstacle.actions for _, obstacle in group),
-                    seconds=sum(obstacle.seconds for _, obstacle in group),
-                    examples=group[0][1].examples,
-                ),
-                [cell for cell, _ in group],
-            )
-            for reason, group in groups.items()
-        ]
-        return sorted(shared, key=lambda each: -each.total.seconds)
+        shared = []
+        for group in groups.values():
+            actions, seconds = sum(it.actions for _, it in group), sum(it.seconds for _, it in group)
+            total = replace(group[0][1], actions=actions, seconds=seconds)
+            shared.append((total, [cell for cell, _ in group]))
+        return sorted(shared, key=lambda pair: -pair[0].seconds)
 
     def in_common(self, cells: Sequence[CellRecord]) -> dict[str, str]:
         """The values, and the node, that these cells share and some others do not."""

@@ -19,15 +19,12 @@ from farm.units import counted, format_duration, format_size
 def render(facts: RunFacts) -> str:
     templates = resources.files(__package__) / "templates"
     script = (templates / "page.js").read_text(encoding="utf-8")
-    return (
-        page_environment()
-        .get_template("page.html")
-        .render(
-            page_values(facts),
-            style=Markup((templates / "page.css").read_text(encoding="utf-8")),
-            script=Markup(script),
-            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        )
+    page = page_environment().get_template("page.html")
+    return page.render(
+        page_values(facts),
+        style=Markup((templates / "page.css").read_text(encoding="utf-8")),
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
 
 

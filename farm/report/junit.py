@@ -5,6 +5,7 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from farm.history.records import Blame, CellRecord, Status, TargetResult
+from farm.metrics.timing import cells_by_matrix
 from farm.report.facts import RunFacts, failure_of
 from farm.report.text import Publisher
 
@@ -13,8 +14,7 @@ def render(facts: RunFacts) -> str:
     run = facts.run
     started = datetime.fromtimestamp(run.started, UTC).strftime("%Y-%m-%dT%H:%M:%S")
     root = Element("testsuites", name=f"farm {run.matrix}", time=f"{facts.seconds:.3f}")
-    for matrix in dict.fromkeys(cell.matrix for cell in run.cells):
-        cells = [cell for cell in run.cells if cell.matrix == matrix]
+    for matrix, cells in cells_by_matrix(run.cells).items():
         seconds = sum(cell.seconds for cell in cells)
         suite = SubElement(root, "testsuite", name=matrix, timestamp=started, time=f"{seconds:.3f}")
         SubElement(SubElement(suite, "properties"), "property", name="run", value=run.id)
@@ -50,9 +50,8 @@ def _case(cell: CellRecord, facts: RunFacts) -> Element:
     elif not cell.status.final:
         SubElement(case, "error", message=f"not finished: the run is {facts.status}", type="unfinished")
     elif cell.status is not Status.PASSED:
-        SubElement(
-            case, "skipped", message=f"{cell.status}: {cell.failure.cause}" if cell.failure else cell.status
-        )
+        message = f"{cell.status}: {cell.failure.cause}" if cell.failure else cell.status
+        SubElement(case, "skipped", message=message)
     lines = [f"{axis}: {value}" for axis, value in cell.values.items()]
     if cell.node:
         lines.append(f"built on {cell.node}: {cell.executed} actions executed, {cell.cached} cached")
@@ -66,9 +65,8 @@ def _test_case(test: TargetResult, suite: str, may_fail: bool) -> Element:
     if test.failed and not may_fail:
         SubElement(case, "failure", message=test.status, type="test").text = test.excerpt
     elif not test.passed:
-        SubElement(
-            case, "skipped", message="allowed to fail: " * test.failed + test.status
-        ).text = test.excerpt
+        message = f"allowed to fail: {test.status}" if test.failed else test.status
+        SubElement(case, "skipped", message=message).text = test.excerpt
     how = "from the cache" if test.cached else f"on {test.node}"
     SubElement(case, "system-out").text = f"{test.status} {how}\nlog: {test.log}"
     return case

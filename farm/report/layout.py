@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from farm.history.records import Attempt, CellRecord, NodeRecord, RunRecord, Status
-from farm.metrics.timing import attempts_by_node, busy_seconds
+from farm.metrics.timing import attempts_by_node, busy_seconds, cells_by_matrix
 
 MAX_COLUMNS = 25
 Key = tuple[str, ...]
@@ -33,8 +33,7 @@ class CellGrid:
 
 
 def grids(cells: Sequence[CellRecord]) -> list[CellGrid]:
-    matrices = dict.fromkeys(cell.matrix for cell in cells)
-    return [_grid(matrix, [cell for cell in cells if cell.matrix == matrix]) for matrix in matrices]
+    return [_grid(matrix, its_cells) for matrix, its_cells in cells_by_matrix(cells).items()]
 
 
 def spans(keys: list[Key], depth: int) -> dict[int, int]:

@@ -3,7 +3,7 @@
 import asyncio
 import signal
 import urllib.parse
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from importlib import resources
 
@@ -47,9 +47,8 @@ class SiteSettings:
 
 def serve_site(settings: SiteSettings, history: TeamHistory, on_ready: Callable[[Address], None]) -> None:
     """Returns at SIGTERM or Ctrl-C."""
-    if (
-        not settings.allow_insecure
-    ):  # The cache's rule, since logs and wheels are as private as what it holds.
+    # The cache's rule, since logs and wheels are as private as what it holds.
+    if not settings.allow_insecure:
         check_listeners("the server", {"--listen": settings.listen}, settings.tls, settings.tokens)
     asyncio.run(_serve(settings, _application(settings, history), on_ready))
 
@@ -107,7 +106,8 @@ def _page(render: Callable[..., str], *, with_query: bool = False) -> Handler:
     """Pages read SQLite and S3, which block, so each is made on a thread."""
 
     async def handle(request: web.Request) -> web.Response:
-        text = await asyncio.to_thread(render, *[request.query] * with_query, **request.match_info)
+        arguments = {"query": request.query} if with_query else request.match_info
+        text = await asyncio.to_thread(render, **arguments)
         response = web.Response(text=text, content_type="text/html")
         response.enable_compression()
         return response
@@ -115,7 +115,7 @@ def _page(render: Callable[..., str], *, with_query: bool = False) -> Handler:
     return handle
 
 
-def _download(find: Callable[..., Download]) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
+def _download(find: Callable[..., Download]) -> Handler:
     async def handle(request: web.Request) -> web.StreamResponse:
         file = await asyncio.to_thread(find, **request.match_info)
         response = web.StreamResponse(headers={"Content-Type": "text/plain; charset=utf-8"})

@@ -8,8 +8,8 @@ from markdown_it import MarkdownIt
 
 from farm.cli.report import command
 from farm.errors import BadInput
-from farm.history.records import Blame, Failure, Status
-from farm.report import junit, markdown
+from farm.history.records import Blame, Failure, Obstacle, Status
+from farm.report import html, junit, markdown
 from farm.report.facts import RunFacts
 from tests.parts.history import START, cell, run
 
@@ -109,6 +109,17 @@ def test_cells_with_one_cause_are_one_failure_that_names_what_they_share():
     )
     ((_, cells),) = found.failures
     assert found.in_common(cells) == {"cuda": "13"}
+
+
+def test_an_obstacle_of_several_cells_is_shown_once_with_its_total():
+    flag, source = (
+        Obstacle(reason="a flag", actions=2, seconds=3),
+        Obstacle(reason="a.h", actions=1, seconds=5),
+    )
+    found = facts(cell("opt"), cell("dbg"), obstacles={"opt": [source, flag], "dbg": [flag]})
+    total = Obstacle(reason="a flag", actions=4, seconds=6)
+    assert found.shared_obstacles == [(total, ["opt", "dbg"]), (source, ["opt"])]
+    assert '<td class="number">4</td><td class="number">6.0 s</td>' in html.render(found)
 
 
 @pytest.mark.parametrize("format", FORMATS)

@@ -213,7 +213,10 @@ def _masked(run: RunRecord, mask: Callable[[str], str]) -> RunRecord:
         attempts = tuple(replace(attempt, failure=failure(attempt.failure)) for attempt in it.attempts)
         values = {axis: mask(value) for axis, value in it.values.items()}
         notes = tuple(map(mask, it.notes))
-        return replace(it, values=values, failure=failure(it.failure), attempts=attempts, notes=notes)
+        tests = tuple(replace(test, excerpt=mask(test.excerpt)) for test in it.tests)
+        return replace(
+            it, values=values, failure=failure(it.failure), attempts=attempts, notes=notes, tests=tests
+        )
 
     nodes = tuple(replace(node, problem=mask(node.problem)) for node in run.nodes)
     return replace(run, cells=tuple(map(cell, run.cells)), nodes=nodes, notes=tuple(map(mask, run.notes)))

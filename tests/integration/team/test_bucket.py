@@ -11,7 +11,7 @@ from farm.errors import FleetError
 from farm.history import layout
 from farm.history.layout import LOG_PAGE, SharedLog, SharedRun
 from farm.history.origin import Origin, RunFilter
-from farm.history.records import Artifact, Blame, Failure, Status
+from farm.history.records import Artifact, Blame, Failure, Status, TargetResult
 from farm.history.team import TeamHistory
 from farm.history.upload import RunUpload
 from farm.run.scheduler.placement import Experience
@@ -97,6 +97,13 @@ def test_a_growing_log_arrives_whole_and_without_the_controllers_secrets(home, s
     sender.finish()
     assert reader.log_file("run-1", "opt").read_bytes() == b"one\n***\n" + long + b"end"
     assert reader.run("run-1").cells[0].failure.cause == "*** was refused"
+
+
+def test_a_failed_tests_excerpt_arrives_without_the_controllers_secrets(home, monkeypatch):
+    monkeypatch.setenv("DEPLOY_TOKEN", "hunter2hunter2")
+    test = TargetResult(label="//:login_test", status="FAILED", excerpt="hunter2hunter2 was refused")
+    upload(home("writer"), run(cell(tests=(test,)))).finish()
+    assert home("reader").run("run-1").cells[0].tests[0].excerpt == "*** was refused"
 
 
 def test_execution_logs_and_intact_artifacts_reach_other_controllers(home, tmp_path):

@@ -1,5 +1,6 @@
 """`farm cache`: run the cache as a service, and look after its folder and bucket."""
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 from datetime import datetime
@@ -12,7 +13,7 @@ from farm.cache.disk.folder import stores_in
 from farm.cache.disk.upkeep import Collected, FolderUpkeep, Usage, Verified
 from farm.cache.limits import DEFAULT_DISK, MIB
 from farm.cache.settings import Address, Settings, Tls
-from farm.cli.options import json_option
+from farm.cli.options import config_option, json_option
 from farm.cli.output import echo_json
 from farm.errors import BadInput, FarmError
 from farm.home import farm_home
@@ -20,6 +21,8 @@ from farm.units import format_size, parse_duration, parse_size
 
 if TYPE_CHECKING:
     from farm.cache.s3.upkeep import BucketUpkeep
+
+Places = Iterator["FolderUpkeep | BucketUpkeep"]
 
 
 class Parsed(click.ParamType):  # type: ignore[type-arg]
@@ -115,22 +118,30 @@ def serve(
 
 
 def _places(command: Callable[..., Any]) -> Callable[..., Any]:
-    folder_help = "A cache folder. With neither this nor --s3: FARM_HOME/cache."
-    with_folder = click.option("--dir", "folder", type=FOLDER, help=folder_help)
-    with_bucket = click.option("--s3", metavar="s3://BUCKET/PREFIX", help="A cache in S3.")
-    return with_folder(with_bucket(json_option(command)))
+    """Adds the options that name caches, and passes the command those `places`."""
+    folder_help = "A cache folder. With neither this nor --s3: the fleet file's, else FARM_HOME/cache."
+
+    @click.option("--dir", "folder", type=FOLDER, help=folder_help)
+    @click.option("--s3", metavar="s3://BUCKET/PREFIX", help="A cache in S3.")
+    @config_option
+    @json_option
+    @functools.wraps(command)
+    def with_places(folder: Path | None, s3: str | None, config: str | None, **arguments: Any) -> Any:
+        return command(_upkeep(folder, s3, config), **arguments)
+
+    return with_places
 
 
 @command.command()
 @_places
-def stats(folder: Path | None, s3: str | None, as_json: bool) -> None:
+def stats(places: Places, as_json: bool) -> None:
     """Show what a cache holds.
 
     \b
     Example:
       farm cache stats --dir /var/cache/farm --s3 s3://builds/cache
     """
-    usages = [place.usage() for place in _upkeep(folder, s3)]
+    usages = [place.usage() for place in places]
     if as_json:
         _print_json(usages)
         return
@@ -149,9 +160,7 @@ def stats(folder: Path | None, s3: str | None, as_json: bool) -> None:
 @_places
 @click.option("--max-size", type=SIZE, help="Remove the least recently used until this much is left.")
 @click.option("--unused-for", type=DURATION, help="Remove what has not been used for this long, such as 30d.")
-def gc(
-    folder: Path | None, s3: str | None, as_json: bool, max_size: int | None, unused_for: float | None
-) -> None:
+def gc(places: Places, as_json: bool, max_size: int | None, unused_for: float | None) -> None:
     """Remove old entries. Safe while servers run.
 
     \b
@@ -160,7 +169,7 @@ def gc(
     """
     if max_size is None and unused_for is None:
         raise BadInput("gc needs to know what to remove", remedy="Give --max-size, --unused-for or both.")
-    outcomes = [place.collect(max_size=max_size, unused_for=unused_for) for place in _upkeep(folder, s3)]
+    outcomes = [place.collect(max_size=max_size, unused_for=unused_for) for place in places]
     if as_json:
         _print_json(outcomes)
         return
@@ -174,14 +183,14 @@ def gc(
 
 @command.command()
 @_places
-def verify(folder: Path | None, s3: str | None, as_json: bool) -> None:
+def verify(places: Places, as_json: bool) -> None:
     """Check every entry's hash. Removes damaged ones, and then exits with 1.
 
     \b
     Example:
       farm cache verify --dir /var/cache/farm
     """
-    outcomes = [place.verify() for place in _upkeep(folder, s3)]
+    outcomes = [place.verify() for place in places]
     if as_json:
         _print_json(outcomes)
     else:
@@ -192,13 +201,27 @@ def verify(folder: Path | None, s3: str | None, as_json: bool) -> None:
         raise FarmError("the cache held damaged entries", remedy=remedy)
 
 
-def _upkeep(folder: Path | None, s3: str | None) -> "Iterator[FolderUpkeep | BucketUpkeep]":
+def _upkeep(folder: Path | None, s3: str | None, config: str | None) -> Places:
     if folder or not s3:
-        yield from map(FolderUpkeep, stores_in(folder or farm_home() / "cache"))
+        yield from map(FolderUpkeep, stores_in(folder or _fleets_folder(config) or farm_home() / "cache"))
     if s3:
         from farm.cache.s3.upkeep import BucketUpkeep
 
         yield BucketUpkeep(s3)
+
+
+def _fleets_folder(config: str | None) -> Path | None:
+    """A fleet file that is only lying there, and cannot be read, does not keep anyone from their cache."""
+    from farm.config.fleet_file import load_fleet
+
+    chosen = config or click.get_current_context().find_root().params.get("config")
+    try:
+        return load_fleet(Path(chosen) if chosen else None).cache.dir
+    except BadInput as error:
+        if chosen:
+            raise
+        _say(f"warning: the fleet file's `cache.dir`, if it has one, is not used: {error}")
+        return None
 
 
 def _print_json(records: Sequence[Usage | Collected | Verified]) -> None:

@@ -8,7 +8,7 @@ from markdown_it import MarkdownIt
 
 from farm.cli.report import command
 from farm.errors import BadInput
-from farm.history.records import Blame, Failure, Obstacle, Status
+from farm.history.records import Blame, Failure, Obstacle, SlowAction, Status
 from farm.report import html, junit, markdown
 from farm.report.facts import RunFacts
 from tests.parts.history import START, cell, run
@@ -109,6 +109,19 @@ def test_cells_with_one_cause_are_one_failure_that_names_what_they_share():
     )
     ((_, cells),) = found.failures
     assert found.in_common(cells) == {"cuda": "13"}
+
+
+@pytest.mark.parametrize("seconds", [0, 3])
+def test_the_times_of_actions_are_left_out_where_the_logs_gave_none(seconds):
+    slow = SlowAction(target="//:slow", mnemonic="CppCompile", output="a.o", seconds=seconds)
+    times = {"compile_seconds": seconds, "saved_seconds": seconds, "target_seconds": {slow.target: seconds}}
+    found = facts(cell(executed=1, cached=2, slowest=(slow,), **times))
+
+    saved = ", which saved 3.0 s of compiling" if seconds else ""
+    assert f"1 action executed and 2 cached{saved}. Run" in markdown.render(found)
+    page = html.render(found)
+    for words in ("which took", "which saved", " spent</dd>", slow.target):
+        assert (words in page) == bool(seconds)
 
 
 def test_an_obstacle_of_several_cells_is_shown_once_with_its_total():

@@ -2,7 +2,6 @@
 
 import itertools
 
-from farm.documents.suggest import suggest
 from farm.errors import BadInput
 from farm.history.journal import RUNS_SEARCHED, Journal
 from farm.history.origin import RunFilter, this_folder
@@ -25,9 +24,7 @@ def meant_cell(journal: Journal, cell_id: str, run_id: str | None) -> tuple[RunR
             for cell in run.cells:
                 if cell.id == cell_id:
                     return run, cell
-    latest = meant_run(journal, None)
-    remedy = suggest(cell_id, [cell.id for cell in latest.cells])
-    raise BadInput(f"run {latest.id} has no cell {cell_id}", remedy=remedy)
+    return journal.find_cell(cell_id, meant_run(journal, None).id)  # Refuses, with a suggestion.
 
 
 def run_to_cancel(journal: Journal) -> RunRecord:

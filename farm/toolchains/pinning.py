@@ -42,10 +42,11 @@ def pinned(order: Order, pins: Pins | None, machine: Machine) -> Order:
 
 def pin_of(order: Order, bundle: Bundle) -> PinnedTool:
     def path(url: str) -> str:
-        below = url.removeprefix(order.base().rstrip("/") + "/") if order.base else ""
-        return (
-            "/".join(url.split("/")[-2:]) if below == url else below
-        )  # A channel may keep its files elsewhere.
+        if not order.base:
+            return ""
+        below = url.removeprefix(order.base().rstrip("/") + "/")
+        # A channel may keep its files elsewhere.
+        return "/".join(url.split("/")[-2:]) if below == url else below
 
     files = (
         PinnedFile(name=it.name, sha256=it.sha256, size=it.size, path=path(it.url or ""))

@@ -70,11 +70,10 @@ class Puller:
                 together([functools.partial(self._fetch, it) for it in set(bundle.archives)], lambda: None)
             return bundle
 
-        origin = self._image.reference
         return Order(
             tool="image",
             version=version,
-            origin=origin,
+            origin=self._image.reference,
             terms=(digest, arch),
             resolve=resolve,
             preview=preview,

@@ -3,8 +3,8 @@
 import contextlib
 import re
 import time
-from collections.abc import Awaitable, Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, TypeVar
+from collections.abc import Coroutine, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from farm.errors import BadInput, FleetError
 from farm.redaction import redact_url
@@ -16,8 +16,6 @@ if TYPE_CHECKING:
     from rattler import Gateway, RepoDataRecord, Subdir
 
 T = TypeVar("T")
-
-SUBDIRS = {"x86_64": "linux-64", "aarch64": "linux-aarch64", "ppc64le": "linux-ppc64le"}
 
 # A toolkit gets NVIDIA's files alone: conda's libstdc++ in its lib64 would shadow the compiler's.
 KEEP = {
@@ -43,7 +41,7 @@ class Conda:
         self._portable = "-portable" if target else ""
         self._channel = mirror or "conda-forge"
         self._machine = machine
-        self._subdir = SUBDIRS.get(machine.arch, f"linux-{machine.arch}")
+        self._subdir = "linux-64" if machine.arch == "x86_64" else f"linux-{machine.arch}"
 
     def bazel(self, version: str) -> Order:
         return self._order("bazel", version, "conda-bazel", [_spec("bazel", version)])
@@ -153,9 +151,7 @@ class _Index:
 
     def matching(self, spec: str) -> list["RepoDataRecord"]:
         """Newest first."""
-        found = self._ask(
-            lambda: self._gateway.query([self._channel], self._subdirs, [spec], recursive=False)
-        )
+        found = self._ask(self._gateway.query([self._channel], self._subdirs, [spec], recursive=False))
         records = [record for subdir in found for record in subdir]
         return sorted(records, key=lambda record: (record.version, record.build_number), reverse=True)
 
@@ -181,21 +177,16 @@ class _Index:
             for name, version in machine.items()
         ]
         return self._ask(
-            lambda: rattler.solve(
-                [self._channel], specs, self._gateway, self._subdirs, virtual_packages=virtual
-            )
+            rattler.solve([self._channel], specs, self._gateway, self._subdirs, virtual_packages=virtual)
         )
 
-    def _ask(self, question: Callable[[], Awaitable[T]]) -> T:
+    def _ask(self, question: Coroutine[Any, Any, T]) -> T:
         import asyncio
 
         from rattler import exceptions
 
-        async def answer() -> T:
-            return await question()
-
         try:
-            return asyncio.run(answer())
+            return asyncio.run(question)
         except (exceptions.SolverError, exceptions.InvalidMatchSpecError) as error:
             raise BadInput("\n".join(str(error).strip().splitlines()[:12])) from None
         except (

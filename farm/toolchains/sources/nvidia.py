@@ -45,7 +45,10 @@ class Nvidia:
             unfit: BadInput | None = None
             for chosen, manifest in self._manifests(base, _candidates(listed, version, cuda)):
                 try:
-                    return self._bundle(tool, chosen, manifest, wanted, cuda, base)
+                    archives = tuple(dict.fromkeys(self._archives(manifest, wanted, cuda, base)))
+                    return Bundle(tool=tool, version=chosen, archives=archives, finish="toolkit-part")
+                except (KeyError, TypeError, ValueError, AttributeError):
+                    raise FleetError(f"the manifest of {tool} {chosen} is not in NVIDIA's format") from None
                 except BadInput as error:
                     # A library's newest release may have dropped this CUDA, or this architecture.
                     unfit = unfit or error
@@ -88,39 +91,22 @@ class Nvidia:
             except (ValueError, RecursionError):
                 raise FleetError("it is not a manifest", place=redact_url(url)) from None
 
-    def _bundle(
-        self,
-        tool: str,
-        version: str,
-        manifest: Manifest,
-        wanted: Mapping[str, Part],
-        cuda: str | None,
-        base: str,
-    ) -> Bundle:
-        try:
-            found = [a for name, part in wanted.items() for a in self._pick(manifest, name, part, cuda, base)]
-        except (KeyError, TypeError, ValueError, AttributeError):
-            raise FleetError(f"the manifest of {tool} {version} is not in NVIDIA's format") from None
-        return Bundle(tool=tool, version=version, archives=tuple(dict.fromkeys(found)), finish="toolkit-part")
-
-    def _pick(self, manifest: Manifest, name: str, part: Part, cuda: str | None, base: str) -> list[Archive]:
-        archives = []
-        for component in part.nvidia:
-            builds = manifest.get(component, {})
-            entry = next(
-                (builds[p] for p in (*PLATFORMS.get(self._arch, ()), "linux-all") if p in builds), None
-            )
-            if entry and "relative_path" not in entry:
-                entry = _variant(entry, name, cuda)
-            if entry:
+    def _archives(
+        self, manifest: Manifest, wanted: Mapping[str, Part], cuda: str | None, base: str
+    ) -> Iterator[Archive]:
+        for name, part in wanted.items():
+            entries = [it for each in part.nvidia if (it := self._entry(manifest.get(each, {}), name, cuda))]
+            if not entries:
+                raise BadInput(f"this release has no {name} for {self._arch}")
+            for entry in entries:
                 path = entry["relative_path"]
                 url, size = f"{base}/{path}", int(entry["size"])
-                archives.append(
-                    Archive(name=path.rpartition("/")[2], sha256=entry["sha256"], size=size, url=url)
-                )
-        if not archives:
-            raise BadInput(f"this release has no {name} for {self._arch}")
-        return archives
+                yield Archive(name=path.rpartition("/")[2], sha256=entry["sha256"], size=size, url=url)
+
+    def _entry(self, builds: Manifest, name: str, cuda: str | None) -> Manifest | None:
+        """A component's build for this architecture, if it has one."""
+        entry = next((builds[p] for p in (*PLATFORMS.get(self._arch, ()), "linux-all") if p in builds), None)
+        return _variant(entry, name, cuda) if entry and "relative_path" not in entry else entry
 
 
 def _candidates(listed: Mapping[str, str], version: str | None, cuda: str | None) -> list[str]:

@@ -97,16 +97,10 @@ class Pip:
         """Refuses what `fetch` would. An index that serves metadata apart is asked for no wheel."""
         if not requirements:
             return
+        dry_run = ["install", "--dry-run", "--ignore-installed", "--no-user", "--retries=1"]
         with tempfile.TemporaryDirectory(dir=self.downloads.at("partial", "")) as scratch:
-            command = [
-                "install",
-                "--dry-run",
-                "--ignore-installed",
-                "--no-user",
-                "--target",
-                f"{scratch}/unused",
-            ]
-            self._resolve([*command, "--retries=1"], requirements, dependencies, constraints, scratch)
+            action = [*dry_run, "--target", f"{scratch}/unused"]
+            self._resolve(action, requirements, dependencies, constraints, scratch)
 
     def _resolve(
         self,

@@ -1,6 +1,5 @@
 """An index in a folder, to which each run's wheels are added."""
 
-import hashlib
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 from farm.artifacts.index import IndexedWheel, index_folder, page, pages, project_of, requires_python
 from farm.errors import BadInput
 from farm.history.records import Artifact, CellRecord, RunRecord
-from farm.system.files import locked, write_text
+from farm.system.files import locked, sha256, write_text
 
 CATALOG = "wheels.json"
 
@@ -77,12 +76,10 @@ def _read_catalog(path: Path) -> WheelCatalog:
 
 
 def _fetch(cell: CellRecord, artifact: Artifact, read: ArtifactReader, scratch: Path) -> IndexedWheel:
-    copy, digest = scratch / Path(artifact.path).name, hashlib.sha256()
+    copy = scratch / Path(artifact.path).name
     with copy.open("wb") as file:
-        for block in read(artifact) or ():
-            digest.update(block)
-            file.write(block)
-    if digest.hexdigest() != artifact.sha256:
+        file.writelines(read(artifact) or ())
+    if sha256(str(copy)) != artifact.sha256:
         remedy = "A later run may have used the same --out. Build the cell again."
         raise BadInput("it is gone, or has changed since it was built", place=artifact.path, remedy=remedy)
     return IndexedWheel(

@@ -76,19 +76,15 @@ def rewrite(wheel: Path, folder: Path, changes: WheelChanges) -> Path:
         metadata = metadata_entry(source, wheel)
         stem = metadata.filename.removesuffix(".dist-info/METADATA")
         new_stem = f"{new.project}-{new.version}" if changes.version else stem
-        rows = []
+        dist_info, rows = f"{new_stem}.dist-info/", []
         for entry in source.infolist():
             name = re.sub(rf"^{re.escape(stem)}(?=\.(dist-info|data)/)", new_stem, entry.filename)
-            own = (
-                name.removeprefix(f"{new_stem}.dist-info/")
-                if name.startswith(f"{new_stem}.dist-info/")
-                else ""
-            )
+            own = name.removeprefix(dist_info) if name.startswith(dist_info) else ""
             if entry.is_dir() or own in _RECORDS:
                 continue
             with _content(source, entry, own, changes, folder) as content:
                 rows.append(_add(target, _like(entry, name, method), content))
-        record, text = f"{new_stem}.dist-info/RECORD", io.StringIO()
+        record, text = f"{dist_info}RECORD", io.StringIO()
         csv.writer(text, lineterminator="\n").writerows([*rows, (record, "", "")])
         target.writestr(_like(metadata, record, method), text.getvalue())
     return folder / str(new)

@@ -5,8 +5,7 @@ import zipfile
 
 import pytest
 
-from farm.artifacts.finish import finish_wheels
-from farm.artifacts.variants import repinned
+from farm.artifacts.finish import finish_wheels, repinned
 from farm.matrix.cell import Wheels
 from tests.parts.wheels import wheel
 

@@ -10,15 +10,19 @@ from collections.abc import Sequence
 from farm.config.fleet import Fleet, NodeSpec
 from farm.errors import NodeLost
 from farm.nodes.transports.quoting import through_login_shell
+from farm.nodes.transports.slurm import srun
 from farm.nodes.transports.ssh.settings import SSH_FAILED, resolve_settings, ssh_command
-from farm.nodes.transports.transport import LOGIN_SHELL, Process, connect, in_foreground
+from farm.nodes.transports.transport import Process, connect
 from farm.system.threads import in_background
+
+LOGIN_SHELL = ("sh", "-c", 'exec "${SHELL:-sh}" -l')
 
 
 def attach(spec: NodeSpec, fleet: Fleet, argv: Sequence[str]) -> int:
     """Runs `argv`, or a shell if it is empty, and returns its exit status."""
     on_terminal = os.isatty(0) and os.isatty(1)
-    argv = in_foreground(spec, argv, terminal=on_terminal)
+    if spec.slurm_job:  # `spec.local` or `spec.host` then names the machine where srun runs.
+        argv = srun(spec.slurm_job, argv or LOGIN_SHELL, *(["--pty"] if on_terminal else []))
     if spec.local:
         # Through sh, for the usual message and status when there is no such command.
         shell = [os.environ.get("SHELL") or "sh"]

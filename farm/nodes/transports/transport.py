@@ -5,8 +5,6 @@ from typing import Protocol
 
 from farm.config.fleet import Fleet, NodeSpec
 
-LOGIN_SHELL = ("sh", "-c", 'exec "${SHELL:-sh}" -l')
-
 
 class Process(Protocol):
     """A command on a node. Any method raises `NodeLost` if the node stops answering."""
@@ -32,15 +30,6 @@ class Connection(Protocol):
         """The arguments arrive unchanged, and stdout holds nothing that a login shell printed."""
 
     def close(self) -> None: ...
-
-
-def in_foreground(spec: NodeSpec, argv: Sequence[str], *, terminal: bool) -> Sequence[str]:
-    """What to run, on the machine that `spec.local` or `spec.host` names, to run `argv` on the node."""
-    if not spec.slurm_job:
-        return argv
-    from farm.nodes.transports.slurm import srun
-
-    return srun(spec.slurm_job, argv or LOGIN_SHELL, *(["--pty"] if terminal else []))
 
 
 def connect(spec: NodeSpec, fleet: Fleet) -> Connection:

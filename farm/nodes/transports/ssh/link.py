@@ -116,16 +116,14 @@ class Link:
         return transport
 
     def _explain(self, error: Exception) -> FleetError:
-        wire, node = self._wire, self.settings.node
+        wire, node, remedy = self._wire, self.settings.node, self.settings.remedy
         if isinstance(error, paramiko.ssh_exception.IncompatiblePeer):
             return FleetError(str(error), place=node, remedy="Allow current algorithms in its sshd_config.")
         if re.search("Permission denied|Host key verification failed", wire.failure):
-            return LoginRefused(
-                f"its jump host refused: {wire.failure}", place=node, remedy=self.settings.remedy
-            )
+            return LoginRefused(f"its jump host refused: {wire.failure}", place=node, remedy=remedy)
         cause = f"cannot connect: {wire.failure or 'the server hung up'}"
         busy = not wire.went_silent and not re.search("refused|resolve|open failed|not found", wire.failure)
-        return (_TurnedAway if busy else NodeLost)(cause, place=node, remedy=self.settings.remedy)
+        return (_TurnedAway if busy else NodeLost)(cause, place=node, remedy=remedy)
 
     def _answers(self) -> bool:
         with contextlib.suppress(*BROKEN):

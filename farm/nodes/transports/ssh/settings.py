@@ -119,6 +119,7 @@ def parse_settings(text: str, spec: NodeSpec, ssh_config: Path | None) -> SshSet
     agent = one.get("identityagent", "SSH_AUTH_SOCK")
     if agent == "SSH_AUTH_SOCK" or re.fullmatch(r"\$\w+", agent):
         agent = os.environ.get(agent.lstrip("$")) or "none"
+    wait = one.get("connecttimeout", "")
     return SshSettings(
         node=spec.name,
         command=tuple(ssh_command(spec, ssh_config)),
@@ -136,9 +137,7 @@ def parse_settings(text: str, spec: NodeSpec, ssh_config: Path | None) -> SshSet
         identities_only=one["identitiesonly"] == "yes",
         agent=next(iter(paths([agent])), None),
         environment=tuple(setting.partition("=")[::2] for setting in every["setenv"]),
-        connect_timeout=int(wait)
-        if (wait := one.get("connecttimeout", "")).isdigit() and int(wait)
-        else SILENCE_LIMIT,
+        connect_timeout=int(wait) if wait.isdigit() and int(wait) else SILENCE_LIMIT,
     )
 
 

@@ -68,8 +68,12 @@ def opened(
     with contextlib.ExitStack() as stack:
         with _explained(url):
             check(url)
-            body = _open_file(url, stack) if url.startswith("file:") else None
-            body = body or _open_http(url, headers, timeout, check, stack)
+            if url.startswith("file:"):
+                path = Path(unquote(urlsplit(url).path))
+                file = stack.enter_context(path.open("rb"))
+                body = Body(iter(functools.partial(file.read, BLOCK), b""), path.stat().st_size)
+            else:
+                body = _open_http(url, headers, timeout, check, stack)
         # Only reading is explained, so that a full disk under the caller stays an OSError.
         yield body._replace(blocks=_read_explained(url, body.blocks))
 
@@ -140,12 +144,6 @@ def _authorization(url: str, login: str) -> dict[str, str]:
     return urllib3.make_headers(basic_auth=login.encode().decode("latin-1") or None)
 
 
-def _open_file(url: str, stack: contextlib.ExitStack) -> Body:
-    path = Path(unquote(urlsplit(url).path))
-    file = stack.enter_context(path.open("rb"))
-    return Body(iter(functools.partial(file.read, BLOCK), b""), path.stat().st_size)
-
-
 def _open_http(
     url: str,
     headers: Mapping[str, str],
@@ -172,7 +170,9 @@ def _open_http(
         # The others may hold a login, and this may be another host.
         headers = {name: value for name, value in headers.items() if name == "Range"}
     if response.status < 300:
-        return Body(_blocks(response), response.length_remaining or 0, response.status == 206)
+        # As they were sent: some servers call a .tar.gz file gzip-encoded, and its checksum is of the file.
+        blocks = iter(functools.partial(response.read1, BLOCK, decode_content=False), b"")
+        return Body(blocks, response.length_remaining or 0, response.status == 206)
     said = f"the server answered {response.status} {response.reason}"
     error = _failure(NotFound if response.status in (404, 410) else DownloadFailed, said, url)
     error.status, error.may_pass = response.status, response.status in (408, 429) or response.status >= 500
@@ -192,11 +192,6 @@ def _pool_for(url: str) -> "urllib3.PoolManager":
     return urllib3.ProxyManager(
         proxy, proxy_headers=urllib3.make_headers(proxy_basic_auth=unquote(login) or None)
     )
-
-
-def _blocks(response: "urllib3.BaseHTTPResponse") -> Iterator[bytes]:
-    """As they were sent: some servers call a .tar.gz file gzip-encoded, and its checksum is of the file."""
-    return iter(functools.partial(response.read1, BLOCK, decode_content=False), b"")
 
 
 def _read_explained(url: str, blocks: Iterator[bytes]) -> Iterator[bytes]:

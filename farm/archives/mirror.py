@@ -69,8 +69,9 @@ class Mirror:
                 )
             files = [self.folder / checksum / name for name in (source.name, *aliases)]
             files[0].parent.mkdir(exist_ok=True)
-            for file in files:
-                _duplicate(copy, Path(scratch, "next")).replace(file)
+            for number, file in enumerate(files):
+                link_or_copy(str(copy), f"{scratch}/{number}")
+                os.replace(f"{scratch}/{number}", file)
         return _archive(checksum, files)
 
     def _files(self) -> Iterator[Path]:
@@ -89,9 +90,3 @@ def is_archive_name(name: str) -> bool:
 def _archive(checksum: str, files: Sequence[Path]) -> MirroredArchive:
     names = tuple(sorted({file.name for file in files}))
     return MirroredArchive(sha256=checksum, size=files[0].stat().st_size, file=files[0], names=names)
-
-
-def _duplicate(source: Path, target: Path) -> Path:
-    target.unlink(missing_ok=True)
-    link_or_copy(str(source), str(target))
-    return target

@@ -11,15 +11,14 @@ EVERY_URL = ("http://", "https://")
 
 def downloader_config(rewrites: Mapping[str, str]) -> str:
     """Bazel tries every rule that matches, in order: here the longest prefix first, the URL itself last."""
-    rules = sorted(map(_rule, rewrites.items()), key=lambda rule: -len(rule[0]))
+    rules = sorted((_rule(*it) for it in rewrites.items()), key=lambda rule: -len(rule[0]))
     # Bazel matches a Java regular expression against the URL without its scheme.
     lines = [f"rewrite {re.escape(prefix)}(.*) {_literal(target)}$1\n" for prefix, target in rules]
     lines += [f"rewrite ({re.escape(prefix)}.*) $1\n" for prefix, _ in rules]
     return "".join(lines)
 
 
-def _rule(rewrite: tuple[str, str]) -> tuple[str, str]:
-    key, replacement = rewrite
+def _rule(key: str, replacement: str) -> tuple[str, str]:
     prefix = "" if key.strip().lower() in EVERY_URL else _split(key, key)[1]
     scheme, target = _split(replacement, key)
     if not prefix or prefix.endswith("/"):

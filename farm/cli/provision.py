@@ -102,21 +102,15 @@ def command(
 
 def _goals_of(matrix: Path, scratch: Path) -> list[tuple[Goal, frozenset[str]]]:
     """Each with the labels of the nodes that it is for."""
+    copied = functools.cache(_copy_bazel_settings)
 
-    @functools.cache
-    def workspace(source: Path | GitSource, folder: str) -> Path:
-        return (
-            _copy_bazel_settings(source, folder, scratch)
-            if isinstance(source, GitSource)
-            else source / folder
-        )
-
-    def goal(cell: Cell) -> Goal:
+    def workspace(cell: Cell) -> Path | None:
+        if isinstance(cell.source, Path):
+            return cell.source / cell.workspace
         # A repository is fetched only if it has to say which Bazel it wants.
-        is_needed = isinstance(cell.source, Path) or not cell.needs.bazel.version
-        return Goal(needs=cell.needs, workspace=workspace(cell.source, cell.workspace) if is_needed else None)
+        return None if cell.needs.bazel.version else copied(cell.source, cell.workspace, scratch)
 
-    return list(dict.fromkeys((goal(cell), cell.labels) for cell in load_plan(matrix).cells))
+    return [(Goal(needs=it.needs, workspace=workspace(it)), it.labels) for it in load_plan(matrix).cells]
 
 
 def _copy_bazel_settings(source: GitSource, workspace: str, scratch: Path) -> Path:

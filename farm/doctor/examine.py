@@ -15,16 +15,7 @@ from farm.archives.rewrites import downloader_config
 from farm.config.fleet import CacheSpec, Endpoint, Fleet, NodeSpec
 from farm.doctor.fleet_checks import check_cells, check_rewrites, check_sharing
 from farm.doctor.node_checks import check_node, low_disk
-from farm.doctor.records import (
-    Advice,
-    Examination,
-    NotInstalled,
-    Readiness,
-    Severity,
-    error,
-    note,
-    warning,
-)
+from farm.doctor.records import Advice, Examination, NotInstalled, Readiness, Severity, error, note, warning
 from farm.doctor.rehearsal import Rehearsal, rehearse
 from farm.errors import FarmError, NodeLost
 from farm.matrix.cell import Plan
@@ -51,7 +42,8 @@ def examine_fleet(fleet: Fleet, specs: Sequence[NodeSpec], home: Path, matrix: P
     findings = list(_check_controller(fleet, home))
     findings += map(Advice.of, rehearsal.problems)
     for name, seen in outcomes.items():
-        found = [_from_error("node", seen)] if isinstance(seen, FarmError) else check_node(seen)
+        # An error goes without its place, so that the same trouble on many nodes reads as one.
+        found = [error("node", seen.cause, seen.remedy)] if isinstance(seen, FarmError) else check_node(seen)
         findings += (replace(finding, nodes=(name,)) for finding in found)
     findings += check_sharing(examined)
     if plan:
@@ -103,7 +95,7 @@ def _check_controller(fleet: Fleet, home: Path) -> Iterator[Advice]:
     try:
         downloader_config(fleet.mirrors.rewrites)
     except FarmError as failure:
-        yield replace(_from_error("mirror", failure), cause=str(failure))
+        yield error("mirror", str(failure), failure.remedy)
     if fleet.cache.s3:
         yield from _check_bucket(fleet.cache.s3)
     if on_demand(fleet):
@@ -120,12 +112,7 @@ def _check_bucket(url: str) -> Iterator[Advice]:
         with bucket.explained():
             Objects(bucket).check()
     except FarmError as failure:
-        yield replace(_from_error("cache", failure), cause=str(failure))
-
-
-def _from_error(check: str, failure: FarmError) -> Advice:
-    """Without the error's place, so that the same trouble on many nodes reads as one."""
-    return error(check, failure.cause, failure.remedy)
+        yield error("cache", str(failure), failure.remedy)
 
 
 def _examine_node(node: Node, fleet: Fleet, rehearsal: Rehearsal, embedded: OwnCache | None) -> Examination:

@@ -33,7 +33,8 @@ def list_as_it_is(folder: Path) -> Listing:
         for path in (os.path.join(parent, name) for name in (*folders, *files) if name != ".git"):
             name = path[len(str(folder)) + 1 :]
             if os.path.islink(path):
-                listing.links.update({} if _is_bazel_link(path) else {name: os.readlink(path)})
+                if not _is_bazel_link(path):
+                    listing.links[name] = os.readlink(path)
             elif os.path.isfile(path):
                 listing.files.append(name)
     return listing
@@ -144,12 +145,8 @@ def _git_files(folder: str) -> list[str] | None:
     return listed if listed or is_top else None
 
 
-def _is_bazel_link(path: str) -> bool:
-    return (
-        os.path.basename(path).startswith("bazel-")
-        and os.path.islink(path)
-        and "/execroot/" in os.readlink(path)
-    )
+def _is_bazel_link(link: str) -> bool:
+    return os.path.basename(link).startswith("bazel-") and "/execroot/" in os.readlink(link)
 
 
 def _is_output(folder: str) -> bool:

@@ -30,7 +30,6 @@ from farm.errors import BadInput
 from farm.nodes.node import Node
 from farm.sources.listing import Listing
 from farm.system import files
-from farm.system.files import short_hash
 
 BLOCK = 1 << 20
 SETTLED_NS = 2 * 10**9
@@ -52,7 +51,7 @@ class SourceStore:
 
     def add_files(self, folder: Path, listing: Listing, *, remember: bool = True) -> Tree:
         """Reads only the files that changed since the last time."""
-        index_file = str(self.folder / f"index-{short_hash(str(folder))}.json")
+        index_file = str(self.folder / f"index-{files.short_hash(str(folder))}.json")
         known, index = files.read_json(index_file, {}), {}
         settled = time.time_ns() - SETTLED_NS
         tree: Tree = {name: [LINK, target] for name, target in listing.links.items()}

@@ -11,7 +11,6 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from gzip import BadGzipFile
 from lzma import LZMAError
 from pathlib import Path
 from typing import IO, Any, cast
@@ -27,15 +26,7 @@ from farm.toolchains.bundles import Archive
 BLOCK = 1 << 20
 CODECS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ\0": "lzma", b"\x28\xb5\x2f\xfd": "zstandard"}
 
-DAMAGE = (
-    EOFError,
-    tarfile.TarError,
-    zipfile.BadZipFile,
-    zstandard.ZstdError,
-    LZMAError,
-    zlib.error,
-    BadGzipFile,
-)
+DAMAGE = (EOFError, tarfile.TarError, zipfile.BadZipFile, zstandard.ZstdError, LZMAError, zlib.error)
 
 AR_MAGIC = b"!<arch>\n"
 PACKAGE_EXTRAS = "usr/(share|src)/"
@@ -68,7 +59,9 @@ def pack(
                     # A package of packages becomes several items, none of which stands for all of it.
                     key = key_of(archive) if header.name == archive.name else ""
                     yield from _send(header._replace(codec=codec, key=key), stream)
-        except DAMAGE as error:
+        except (*DAMAGE, OSError) as error:
+            if getattr(error, "errno", None):  # A failing disk. The OSErrors of gzip and bz2 have no number.
+                raise
             cause = f"it is damaged or cut short: {error}"
             raise BadInput(cause, place=archive.path or archive.name, remedy="Download it again.") from None
     yield b"null\n"

@@ -8,6 +8,7 @@ import pytest
 from farm.agent.protocol.operation import Refusal
 from farm.agent.toolchains import store
 from farm.agent.toolchains.unpack import unpack_upload
+from farm.errors import BadInput
 from farm.toolchains.bundles import Archive
 from farm.toolchains.packing import pack
 
@@ -50,6 +51,21 @@ def test_an_archive_cannot_reach_outside_its_folder(tmp_path, members):
     with pytest.raises(Refusal, match="outside its own folder"):
         unpack(tmp_path, members)
     assert not (tmp_path / "outside").exists()
+
+
+@pytest.mark.parametrize("kind", ["gz", "xz", "bz2"])
+def test_a_damaged_archive_is_blamed_and_not_the_disk(tmp_path, kind):
+    path = tmp_path / f"a.tar.{kind}"
+    unpack(tmp_path, [("a", b"text")], path.name, codecs=())
+    whole = path.read_bytes()
+    path.write_bytes(whole[:-40] + bytes(40))
+    with pytest.raises(BadInput, match="it is damaged"):
+        list(pack([(Archive(name=path.name, sha256="", size=0), path)], ()))
+
+
+def test_an_archive_that_cannot_be_read_is_not_called_damaged(tmp_path):
+    with pytest.raises(IsADirectoryError):
+        list(pack([(Archive(name="a.tar.bz2", sha256="", size=0), tmp_path)], ()))
 
 
 def test_condas_placeholder_is_replaced_and_a_binary_keeps_its_offsets(tmp_path):

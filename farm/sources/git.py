@@ -55,11 +55,20 @@ def head_commit(folder: Path) -> str | None:
 
 
 @contextlib.contextmanager
+def held_clone(folder: Path) -> Iterator[None]:
+    """Makes a clone's folder if need be, and keeps other runs and `farm clean` out of it."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with locked(f"{folder}.lock"):
+        folder.mkdir(exist_ok=True)
+        folder.touch()  # `farm clean` goes by this date.
+        yield
+
+
+@contextlib.contextmanager
 def checked_out(source: GitSource, clones: Path) -> Iterator[Path]:
     """A clone at the source's ref, with its submodules. It is kept, so only changes are fetched again."""
     url, login = apart_from_login(source.url)
     folder = clones / short_hash(url)
-    clones.mkdir(parents=True, exist_ok=True)
     ref = source.ref or "HEAD"
 
     def must(*arguments: str) -> None:
@@ -70,9 +79,7 @@ def checked_out(source: GitSource, clones: Path) -> Iterator[Path]:
                 remedy="Check `source.git` and `source.ref`, and that git can fetch it without a prompt.",
             )
 
-    with locked(f"{folder}.lock"):
-        folder.mkdir(exist_ok=True)
-        folder.touch()  # `farm clean` goes by this date.
+    with held_clone(folder):
         must("init", "--quiet")
         must("config", "remote.origin.url", url)
         commit = "FETCH_HEAD"

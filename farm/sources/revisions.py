@@ -8,8 +8,8 @@ from pathlib import Path
 from farm.errors import BadInput
 from farm.matrix.cell import GitSource, Revision
 from farm.redaction import redact, redact_url
-from farm.sources.git import apart_from_login, checked_out, git, head_commit
-from farm.system.files import locked, short_hash
+from farm.sources.git import apart_from_login, checked_out, git, head_commit, held_clone
+from farm.system.files import short_hash
 
 DESCRIBE = ("describe", "--tags", "--always")
 
@@ -83,9 +83,7 @@ def _describe_remote(typed_url: str, commit: str, clones: Path) -> str:
     """The clone that is built from has one commit. This one has them all, but no files."""
     url, login = apart_from_login(typed_url)
     folder = clones / f"{short_hash(url)}-history"
-    folder.mkdir(parents=True, exist_ok=True)
-    with locked(f"{folder}.lock"):
-        folder.touch()  # `farm clean` goes by this date.
+    with held_clone(folder):
         must = functools.partial(_must, str(folder), typed_url, **login)
         must("init", "--quiet", "--bare")
         must("config", "remote.origin.url", url)

@@ -1,3 +1,4 @@
+import fcntl
 import os
 import random
 import shutil
@@ -13,6 +14,7 @@ from farm.matrix.cell import Build, Cell, GitSource, Patch, Replacement
 from farm.nodes.node import Node
 from farm.run.out_folder import claim
 from farm.sources.listing import list_source
+from farm.sources.revisions import Revisions
 from farm.sources.snapshot import snapshot_cells
 from farm.sources.store import SourceStore
 from tests.parts.git import git, make_repository
@@ -269,3 +271,19 @@ def test_a_lock_file_outlives_a_checkout_only_if_bazel_made_it_for_the_same_modu
     assert sync() == {"MODULE.bazel": "1", "MODULE.bazel.lock": "made"}
     sync.write(**{"MODULE.bazel": "2"})
     assert sync() == {"MODULE.bazel": "2"}
+
+
+def test_a_history_that_is_cleaned_away_while_its_lock_is_awaited_is_fetched_again(tmp_path, monkeypatch):
+    origin, clones = tmp_path / "origin", tmp_path / "clones"
+    origin.mkdir()
+    (origin / "BUILD").touch()
+    make_repository(origin)
+    git(origin, "tag", "v1")
+    flock = fcntl.flock
+
+    def after_a_cleaning(file, operation):
+        shutil.rmtree(file.name.removesuffix(".lock"), ignore_errors=True)
+        flock(file, operation)
+
+    monkeypatch.setattr(fcntl, "flock", after_a_cleaning)
+    assert Revisions(clones, print).of("a", GitSource(url=origin.as_uri()), True).describe == "v1"

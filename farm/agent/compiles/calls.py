@@ -10,8 +10,11 @@ from typing import Dict, Iterable, List, NamedTuple, Optional, Sequence, Set, Tu
 from farm.agent.compiles import arguments as read
 from farm.agent.compiles.arguments import Argument
 
-FILE_ENTERED = re.compile(rb'\n# \d+ "((?:[^"\\\n]|\\.)*)" 1')
-READS_AT_ASSEMBLY = re.compile(rb'\.in(?:cbin|clude(?:\s|\\[tn])*\\")')
+FILE_ENTERED = re.compile(rb'\n# \d+ "(.*)" 1[ \d]*$', re.MULTILINE)
+READS_AT_ASSEMBLY = re.compile(
+    rb'\.~i~n~c~(?:b~i~n|l~u~d~e~(?:(?:\s|\\[tn])~)*\\")'.replace(b"~", rb'(?:"\s*")*'), re.IGNORECASE
+)
+"""`.incbin` or `.include "`. At each `~` one string may end and the next begin, which C joins."""
 DIFFERS_BY_CALL = re.compile(
     r'"?-(cuid|f\w+-compilation-dir)=\S*|[^\s"=,]*-[0-9a-f]{6}[./][^\s",]*|^(LIBRARY|COMPILER)_PATH=.*', re.M
 )
@@ -57,13 +60,13 @@ class Evidence:
 
     def add_pass(self, text: bytes, warnings: bytes) -> None:
         """One run of the preprocessor. Its text shows which headers were found, and which were not."""
-        if READS_AT_ASSEMBLY.search(re.sub(rb'"(?<!\\")\s*"', b"", text).lower()):
+        if READS_AT_ASSEMBLY.search(text):
             raise Unshareable("its assembly reads another file")
         if b"#pragma GCC pch_preprocess" in text:
             raise Unshareable("it uses a precompiled header")
         self._texts.update(b"%d %d %s" % (len(text), len(warnings), warnings))
         self._texts.update(text)
-        self._files.update(codecs.escape_decode(name)[0] for name in FILE_ENTERED.findall(text))
+        self._files.update(codecs.escape_decode(name)[0] for name in set(FILE_ENTERED.findall(text)))
 
     def add_programs(self, text: str, without: Iterable[str]) -> None:
         """Every file that some command lines name: their programs, and what those are told to load."""

@@ -25,6 +25,8 @@ CPU_FIELDS = [
 ]
 RUNTIME_LIBRARY = re.compile(r"lib(c|m|dl|rt|pthread|stdc\+\+|gcc_s)\.so")
 """These differ between distributions, and change nothing that a compiler writes."""
+MOST_UNUSED = 2000
+"""Hashes that are kept although the last call did not need them. Every call reads them all."""
 SETTLED = 2
 """Seconds. A file changed more recently could change again with no trace in its dates."""
 
@@ -35,6 +37,7 @@ class Digests:
     def __init__(self, path: str) -> None:
         self._path = path
         self._known: Dict[str, List[str]] = files.read_json(path, {})
+        self._used: Dict[str, List[str]] = {}
         self._changed = False
         self._libraries: Dict[Tuple[str, str, str], List[str]] = {}
 
@@ -42,11 +45,13 @@ class Digests:
         status = status or os.stat(path)
         identity = f"{status.st_dev}:{status.st_ino}"
         state = f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
-        if self._known.get(identity, [""])[0] == state:
-            return self._known[identity][1]
+        known = self._known.get(identity)
+        if known and known[0] == state:
+            self._used[identity] = known
+            return known[1]
         digest = files.sha256(path)[:16]
         if time.time() - status.st_ctime > SETTLED:
-            self._known[identity] = [state, digest]
+            self._known[identity] = self._used[identity] = [state, digest]
             self._changed = True
         return digest
 
@@ -69,7 +74,8 @@ class Digests:
 
     def save(self) -> None:
         if self._changed:
-            files.write_json(self._path, self._known)
+            unused = [it for it in self._known.items() if it[0] not in self._used]
+            files.write_json(self._path, {**dict(unused[-MOST_UNUSED:]), **self._used})
 
 
 def compiler(gcc: str, path: List[str], digests: Digests) -> str:

@@ -7,11 +7,12 @@ import os
 import re
 import stat
 import subprocess
-from typing import Iterable, Iterator, List, NamedTuple, Optional, Sequence, Tuple
+from typing import Dict, Iterable, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
 from farm.agent.bazel.unseen.mentions import Intent
 from farm.agent.toolchains import find
 from farm.agent.toolchains.measure import Digests
+from farm.system import files
 
 CODE = re.compile(
     r".*\.(h|hh|hpp|hxx|cuh|inc|inl|def|tcc|c|cc|cpp|cu|a|o|so(\.[\d.]+)?|bc|pc|cmake|ld|lds|specs"
@@ -64,15 +65,17 @@ class Contents:
     """Hashes by content. Dates and inodes only tell which files need not be read again."""
 
     def __init__(self, root: str, checkout: str, store: str) -> None:
-        self._root, self._checkout, self._store = root, checkout, os.path.realpath(store)
+        self._root, self._checkout = root, checkout
         self._home = _home()
-        self.digests = Digests(os.path.join(store, "v1", ".contents"))
+        self._known = tuple(it.rstrip("/") + "/" for it in (os.path.realpath(store), root, *NO_FILES))
+        self._memory = os.path.join(store, "v1", ".contents-1")
+        self._drawers: Dict[str, Digests] = {}
+        self.digests = self._digests_for("")
+        """Of single files."""
 
     def is_known(self, real_path: str) -> bool:
         """The store's tools are named by their content, and the rest of the root is Bazel's and farm's."""
-        return not is_under(real_path, self._checkout) and any(
-            is_under(real_path, it) for it in (self._store, self._root, *NO_FILES)
-        )
+        return (real_path + "/").startswith(self._known) and not is_under(real_path, self._checkout)
 
     def is_vast(self, folder: str) -> bool:
         """It holds all manner of things, so only what an installation would put there can count."""
@@ -81,17 +84,27 @@ class Contents:
     def is_read_whole(self, folder: str) -> bool:
         return not (self.is_vast(folder) or SYSTEM_LIBRARIES.fullmatch(folder) or folder in find.SYSTEM_PATH)
 
-    def of_file(self, path: str, status: Optional[os.stat_result] = None) -> str:
-        try:
-            return self.digests.of(path, status)
-        except OSError:
-            return "unreadable"
+    def of_file(self, path: str) -> str:
+        return _digest(self.digests, path, None)
 
     def of_folder(self, folder: Folder) -> str:
         """Empty if nothing in it counts."""
-        top = len(folder.path)
-        lines = sorted(f"{path[top:]} {self.of_file(path, status)}" for path, status in self._chosen(*folder))
+        top, digests = len(folder.path), self._digests_for(folder.path)
+        lines = sorted(f"{path[top:]} {_digest(digests, path, it)}" for path, it in self._chosen(*folder))
         return hashlib.sha256(os.fsencode("\0".join(lines))).hexdigest()[:20] if lines else ""
+
+    def save(self) -> None:
+        with contextlib.suppress(OSError):  # The store may be full, or read-only.
+            os.makedirs(self._memory, exist_ok=True)
+            for digests in self._drawers.values():
+                digests.save()
+
+    def _digests_for(self, folder: str) -> Digests:
+        """Folders are spread over 256 files, so that a call reads little more than the hashes it needs."""
+        drawer = files.short_hash(folder)[:2]
+        if drawer not in self._drawers:
+            self._drawers[drawer] = Digests(os.path.join(self._memory, drawer))
+        return self._drawers[drawer]
 
     def _chosen(self, folder: str, use: Intent) -> Iterable[Found]:
         if folder in find.SYSTEM_PATH:  # Its programs count one by one, as they are named.
@@ -101,30 +114,35 @@ class Contents:
         if use is Intent.SEARCHED or self.is_vast(folder):
             return (it for it in self._listing(folder) if is_code(it[0], it[1].st_mode))
         if use is Intent.READ:
-            return self._listing(folder, [folder])
-        listed = list(itertools.islice(self._listing(folder, [folder]), MOST_IN_A_NAMED_FOLDER))
+            return self._listing(folder, deep=True)
+        listed = list(itertools.islice(self._listing(folder, deep=True), MOST_IN_A_NAMED_FOLDER))
         if len(listed) < MOST_IN_A_NAMED_FOLDER:
             top = len(os.path.dirname(folder))
             return (it for it in listed if counts(it[0], it[1].st_mode, use) or "/include/" in it[0][top:])
         return (it for name, its in INSTALLED.items() for it in self._chosen(f"{folder}/{name}", its))
 
-    def _listing(self, folder: str, real_paths: Sequence[str] = ()) -> Iterator[Found]:
-        """Its files. Given the `real_paths` that led here, also those below, but for Python's bytecode."""
-        try:
-            entries = list(os.scandir(folder))
-        except OSError:
-            return
+    def _listing(self, folder: str, deep: bool = False) -> Iterator[Found]:
+        """Its files, and if `deep` those below, but for Python's bytecode. No link is followed in a circle."""
+        left = [(folder, [folder])]
+        while left:
+            path, real_paths = left.pop()
+            for entry, status in _entries(path):
+                if stat.S_ISREG(status.st_mode):
+                    yield entry.path, status
+                elif deep and stat.S_ISDIR(status.st_mode) and entry.name != "__pycache__":
+                    real = os.path.realpath(entry) if entry.is_symlink() else f"{real_paths[-1]}/{entry.name}"
+                    if not (real in real_paths or self.is_known(real) or self.is_vast(real)):
+                        left.append((entry.path, [*real_paths, real]))
+
+
+def _entries(folder: str) -> Iterator[Tuple["os.DirEntry[str]", os.stat_result]]:
+    """Those that can be looked at."""
+    with contextlib.suppress(OSError), os.scandir(folder) as entries:
         for entry in entries:
             try:
-                status = entry.stat()
+                yield entry, entry.stat()
             except OSError:
                 continue
-            if stat.S_ISREG(status.st_mode):
-                yield entry.path, status
-            elif real_paths and stat.S_ISDIR(status.st_mode) and entry.name != "__pycache__":
-                real = os.path.realpath(entry) if entry.is_symlink() else f"{real_paths[-1]}/{entry.name}"
-                if not (real in real_paths or self.is_known(real) or self.is_vast(real)):
-                    yield from self._listing(entry.path, [*real_paths, real])
 
 
 def searched_by_compiler(compiler: str, path: Sequence[str]) -> List[Folder]:
@@ -149,6 +167,13 @@ def searched_by_python(python: str, path: Sequence[str]) -> List[Folder]:
     """Where its packages are, the user's own among them."""
     said = _ask([python, "-c", "import sys; print('\\n'.join(sys.path))"], path)
     return [Folder(line, Intent.READ) for line in said.splitlines() if line.endswith("-packages")]
+
+
+def _digest(digests: Digests, path: str, status: Optional[os.stat_result]) -> str:
+    try:
+        return digests.of(path, status)
+    except OSError:
+        return "unreadable"
 
 
 def _ask(argv: List[str], path: Sequence[str]) -> str:

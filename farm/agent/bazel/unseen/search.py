@@ -198,8 +198,7 @@ class _Search:
             is_output = use is Intent.SET and any(is_under(it, path) for it in self._outputs)
             digest = self._contents.of_folder(Folder(path, Intent.NAMED if is_output else use))
             values.update(Value(self._label(path), name, digest) for name in names if digest)
-        with contextlib.suppress(OSError):  # The store may be full, or read-only.
-            self._contents.digests.save()
+        self._contents.save()
         return sorted(values)
 
     def _take(self, path: str, use: Intent, name: str) -> None:

@@ -2,7 +2,7 @@
 
 import bisect
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from farm.agent.protocol.bazel import LARGEST_GROUP
@@ -97,21 +97,21 @@ class CellQueue:
     def end_reservations(self, node: str | None = None) -> None:
         self._reserved = {cell: it for cell, it in self._reserved.items() if node and it != node}
 
-    def choose(self, node: str, offered: Traits, allowed: Callable[[Cell], bool]) -> Cell | None:
-        suitable = [line for traits, line in self._lines.items() if traits.met_by(offered)]
-        open_cells = (
-            filter(lambda it: self._reserved.get(it.id, node) == node and allowed(it), line)
-            for line in suitable
-        )
-        candidates = [cell for line in open_cells for cell in itertools.islice(line, WINDOW)]
-        about_longest = 0.75 * max(map(self._seconds, candidates), default=0)
+    def open_to(self, node: str, offered: Traits, allowed: Callable[[Cell], bool]) -> Iterator[Cell]:
+        """The first cells of each line that the node may take."""
+        for line in (line for traits, line in self._lines.items() if traits.met_by(offered)):
+            cells = (it for it in line if self._reserved.get(it.id, node) == node and allowed(it))
+            yield from itertools.islice(cells, WINDOW)
+
+    def best_for(self, node: str, candidates: Sequence[Cell]) -> Cell:
+        about_longest = 0.75 * max(map(self._seconds, candidates))
 
         def rank(cell: Cell) -> tuple[bool, int, bool, float]:
             warm = self._experience.warm.get(cell.id) == node and self._seconds(cell) >= about_longest
             # Cells that few nodes can take go first on those nodes.
             return cell.id in self._reserved, len(cell.labels) + cell.gpu, warm, self._seconds(cell)
 
-        return max(candidates, key=rank, default=None)
+        return max(candidates, key=rank)
 
     def _seconds(self, cell: Cell) -> float:
         return self._experience.seconds.get(cell.id, self._unknown)

@@ -238,10 +238,11 @@ class Scheduler:
         node, resumed = self._health.nodes[event.node], self._by_node.get(event.node)
         node.state, node.facts, node.problem, node.hope_until = NodeState.SURVEYING, event.facts, "", math.inf
         node.refusals.clear()
+        offered = node.traits
         waiting = (cell for cell in self._cells.values() if self._status(cell) is Status.QUEUED)
         survey = m.Survey(
             node=event.node,
-            cells=[cell for cell in waiting if Traits.asked_by(cell).met_by(node.traits)],
+            cells=[cell for cell in waiting if Traits.asked_by(cell).met_by(offered)],
             has_strays=node.has_strays,
             resumed_job=resumed.job if resumed else None,
         )
@@ -302,16 +303,19 @@ class Scheduler:
         if node.state is not NodeState.READY or self._cancelled or self._health.is_set_aside(node):
             self._places.leave(name)
             return
-        owned = self._queue.choose(name, node.traits, lambda it: self._may_try(it, node))
+        candidates = self._queue.open_to(name, node.traits, lambda it: self._may_try(it, node))
+        if first := next(candidates, None):
+            if self._places.take(name, helper=False):
+                self._begin(self._queue.best_for(name, [first, *candidates]), node, helper=False)
+            return
+        self._queue.end_reservations(name)
         welcome = (
             it for it in underway if it.cell.id not in node.declined and it.cell.id not in node.refusals
         )
-        if not owned:
-            self._queue.end_reservations(name)
-        if not (cell := owned or cell_to_help(welcome, node.traits)):
+        if not (cell := cell_to_help(welcome, node.traits)):
             self._places.leave(name)
-        elif self._places.take(name, helper=not owned):
-            self._begin(cell, node, helper=not owned)
+        elif self._places.take(name, helper=True):
+            self._begin(cell, node, helper=True)
 
     def _begin(self, cell: Cell, node: NodeHealth, *, helper: bool) -> None:
         name = node.spec.name
@@ -344,6 +348,8 @@ class Scheduler:
     def _may_try(self, cell: Cell, node: NodeHealth) -> bool:
         """A cell goes back to a node that failed it only when every other has failed it too."""
         attempts = self._records.cells[cell.id].attempts
+        if not attempts:
+            return cell.id not in node.refusals
         failed = {
             it.node for it in attempts if it.failure and it.failure.blame is Blame.FLEET and not it.helper
         }

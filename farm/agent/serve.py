@@ -1,5 +1,6 @@
 """The agent's entry point: `python3 AGENT ROOT NAME [ARGUMENT...]`."""
 
+import gc
 import importlib
 import os
 import sys
@@ -10,6 +11,7 @@ from farm.agent.protocol.operation import ERROR, REPLY, SERIES, Call, ErrorReply
 
 def main(root: str, name: str, *arguments: str) -> None:
     """Serves one call of an operation, or a series. Given arguments, runs a function as a program."""
+    gc.set_threshold(50_000)  # Start-up makes many objects and little garbage.
     if arguments:
         sys.exit(_find(name)(root, *arguments))
     # Frames get a descriptor of their own, so that nothing a child process prints can corrupt them.

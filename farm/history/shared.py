@@ -12,8 +12,8 @@ from farm.history import layout
 from farm.history.activity import RunActivity
 from farm.history.layout import SharedRun
 from farm.history.origin import RunFilter
+from farm.parallel import fan_out
 from farm.redaction import redact
-from farm.system.threads import fan_out
 
 if TYPE_CHECKING:
     from mypy_boto3_s3.type_defs import GetObjectOutputTypeDef

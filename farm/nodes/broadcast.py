@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from farm.config.fleet import Fleet, NodeSpec
 from farm.errors import FarmError, FleetError
 from farm.nodes.transports.transport import Process, connect
-from farm.system.threads import fan_out
+from farm.parallel import fan_out
 
 LONGEST_LINE = 1 << 20
 """A longer one is split."""

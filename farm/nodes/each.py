@@ -8,7 +8,7 @@ from typing import TypeVar
 from farm.config.fleet import Fleet, NodeSpec
 from farm.errors import FarmError, NodeLost
 from farm.nodes.node import Node
-from farm.system.threads import fan_out
+from farm.parallel import fan_out
 
 AT_ONCE = 64
 

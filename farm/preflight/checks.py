@@ -11,10 +11,10 @@ from farm.config.fleet import Mirrors
 from farm.config.tools import Toolchain
 from farm.errors import BadInput, FarmError, FleetError, NodeLost
 from farm.nodes.node import Node
+from farm.parallel import together
 from farm.preflight import programs
 from farm.preflight.problem import Problem
 from farm.preflight.subjects import Subject
-from farm.system.threads import together
 from farm.toolchains.bundles import Archive
 from farm.toolchains.lookup import Forecast, Goal, Lookup
 from farm.toolchains.provision import Provisioner

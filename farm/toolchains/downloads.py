@@ -24,9 +24,9 @@ import platformdirs
 
 from farm import web
 from farm.errors import FleetError
+from farm.parallel import together
 from farm.redaction import redact_url
 from farm.system import files
-from farm.system.threads import together
 from farm.toolchains.bundles import Archive, Bundle, Progress
 from farm.units import format_size
 

@@ -11,7 +11,7 @@ from farm.agent.protocol import toolchains
 from farm.config.fleet import Fleet
 from farm.config.tools import VARIABLES, Toolchain, ToolchainSpec, ToolSpec
 from farm.nodes.node import Node
-from farm.system.threads import together
+from farm.parallel import together
 from farm.toolchains.bundles import Order, Progress
 from farm.toolchains.compatibility import release
 from farm.toolchains.downloads import Downloads

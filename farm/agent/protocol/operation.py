@@ -9,20 +9,17 @@ from typing import (
     Generic,
     NamedTuple,
     Optional,
-    Sequence,
     Type,
     TypeVar,
     Union,
 )
 
 from farm.system import files
+from farm.system.streams import FRAME_HEADER
 
 SERIES = "series"
 """In place of an operation's name: each line names one, with no upload. It saves starting Python again."""
 EVENT, DATA, REPLY, ERROR = b"E", b"D", b"R", b"X"
-STRINGS = Sequence[str]
-AS_THEY_ARE = frozenset(map(id, (str, int, float, bool, STRINGS)))
-"""Nearly all fields are of these kinds. They go by identity, since typing's objects are slow to hash."""
 
 Request = TypeVar("Request")
 Reply = TypeVar("Reply")
@@ -64,8 +61,6 @@ class Call(Generic[Event]):
         return len(data)
 
     def send(self, kind: bytes, body: bytes) -> None:
-        from farm.system.streams import FRAME_HEADER  # Here, since each compiler's wrapper would load it.
-
         self._output.write(FRAME_HEADER.pack(kind, len(body)) + body)
         self._output.flush()
 
@@ -117,7 +112,7 @@ def load(path: str, kind: Type[Record]) -> Optional[Record]:
 
 def typed(kind: Type[Record], value: Any) -> Record:
     """Reads JSON as a record, an enum or a scalar, or as an Optional, a Sequence or a Mapping of those."""
-    if value is None or id(kind) in AS_THEY_ARE:
+    if value is None or kind in (str, int, float, bool):
         return value  # type: ignore[no-any-return]
     inner = getattr(kind, "__args__", None) or (Any, Any)
     if getattr(kind, "__origin__", None) is Union:
@@ -138,8 +133,10 @@ def plain(value: Any) -> Any:
     """As JSON holds it."""
     if isinstance(value, enum.Enum):
         return value.value
+    if not isinstance(value, (dict, list, tuple)):
+        return value
     if hasattr(value, "_asdict"):
         value = value._asdict()
     if isinstance(value, dict):
         return {name: plain(it) for name, it in value.items()}
-    return [plain(it) for it in value] if isinstance(value, (list, tuple)) else value
+    return [plain(it) for it in value]

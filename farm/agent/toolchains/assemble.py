@@ -10,6 +10,9 @@ from farm.agent.protocol.toolchains import Assembly, NodeTools, Search, Tool
 from farm.agent.toolchains import find, layout, measure, toolkit, wrappers
 from farm.agent.toolchains.store import Store
 
+MADE_ON_THE_NODE = ("links", "wrappers", "toolkit", "trial", "entrance")
+"""Most of an old store is of these kinds. No order comes to one, so the controller need not hear of them."""
+
 
 @toolchains.FIND_TOOLS.serves
 def survey(query: toolchains.ToolQuery, call: Call[None]) -> NodeTools:
@@ -17,13 +20,14 @@ def survey(query: toolchains.ToolQuery, call: Call[None]) -> NodeTools:
     digests = measure.Digests(store.at(".digests"))
     found = {tool: _find(tool, search, store, digests) for tool, search in query.find.items()}
     digests.save()
+    ordered = {name: it for name, it in store.records().items() if it.tool not in MADE_ON_THE_NODE}
     return NodeTools(
         store=store.path,
         folder=store.folder,
         arch=os.uname().machine,
         glibc=measure.glibc_version(),
         codecs=[codec for codec in ("gzip", "bz2", "lzma") if _can_import(codec)],
-        installed=store.records(),
+        installed={name: it._replace(lends=()) for name, it in ordered.items()},
         pins=store.pins(),
         found=found,
         programs={name: find.which(name, find.search_path()) for name in query.programs},

@@ -1,5 +1,6 @@
 """Finds the programs that a node already has."""
 
+import fnmatch
 import glob
 import os
 import re
@@ -9,9 +10,7 @@ from typing import Iterable, List, Optional, Sequence
 
 from farm.agent.images.inside import IMAGE, image_env
 from farm.agent.protocol.operation import Refusal
-from farm.agent.protocol.toolchains import (
-    Tool,
-)
+from farm.agent.protocol.toolchains import Tool
 from farm.agent.toolchains.store import Store
 
 SYSTEM_PATH = list(IMAGE.path) if IMAGE else ["/usr/bin", "/bin", "/usr/local/bin"]
@@ -56,9 +55,17 @@ def programs(names: Sequence[str], where: str) -> List[str]:
     """Programs that match these globs, best first. `where` is `system`, a folder, or the program itself."""
     if where != "system" and is_program(where):
         return [where]
-    folders = search_path() if where == "system" else [os.path.join(where, "bin"), where]
-    patterns = [os.path.join(glob.escape(folder), name) for name in names for folder in folders]
-    found = [path for pattern in patterns for path in sorted(glob.glob(pattern), reverse=True)]
+    return _programs_in(search_path() if where == "system" else [os.path.join(where, "bin"), where], names)
+
+
+def _programs_in(folders: Sequence[str], names: Sequence[str]) -> List[str]:
+    listings = {it: os.listdir(it) for it in folders if os.path.isdir(it) and os.access(it, os.R_OK)}
+    found = [
+        os.path.join(folder, match)
+        for name in names
+        for folder, listing in listings.items()
+        for match in sorted(fnmatch.filter(listing, name), reverse=True)
+    ]
     real = [os.path.realpath(path) for path in found]
     return [path for index, path in enumerate(found) if is_program(path) and real.index(real[index]) == index]
 
@@ -69,12 +76,8 @@ def own_python() -> str:
 
 def compilers(tool: str, where: str) -> List[Tool]:
     names = COMPILERS[tool]
-    if where == "default":
-        paths = [path for path in programs(names, "system") if os.path.dirname(path) in SYSTEM_PATH]
-    else:
-        paths = programs(names, where)
     found = []
-    for path in paths:
+    for path in _programs_in(SYSTEM_PATH, names) if where == "default" else programs(names, where):
         try:
             found.append(Tool(bin=path, version=compiler_version(path)))
         except Refusal:

@@ -12,8 +12,8 @@ from farm.agent.protocol.images import CONFIG
 from farm.config.fleet import Mirrors
 from farm.config.tools import ImageSpec
 from farm.errors import BadInput, FarmError, FleetError
+from farm.parallel import together
 from farm.system import files
-from farm.system.threads import together
 from farm.toolchains.bundles import Archive, Bundle, Order, Progress
 from farm.toolchains.downloads import Downloads
 from farm.toolchains.images import manifests

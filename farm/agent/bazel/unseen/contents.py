@@ -122,7 +122,7 @@ class Contents:
         return (it for name, its in INSTALLED.items() for it in self._chosen(f"{folder}/{name}", its))
 
     def _listing(self, folder: str, deep: bool = False) -> Iterator[Found]:
-        """Its files, and if `deep` those below, but for Python's bytecode. No link is followed in a circle."""
+        """Its files, and if `deep` those below, but for Python's bytecode. No link leads it in circles."""
         left = [(folder, [folder])]
         while left:
             path, real_paths = left.pop()

@@ -1,6 +1,7 @@
 """An operation, and how its messages travel: a line of JSON and any upload in, and frames out."""
 
 import enum
+import functools
 from typing import (
     Any,
     BinaryIO,
@@ -112,21 +113,34 @@ def load(path: str, kind: Type[Record]) -> Optional[Record]:
 
 def typed(kind: Type[Record], value: Any) -> Record:
     """Reads JSON as a record, an enum or a scalar, or as an Optional, a Sequence or a Mapping of those."""
-    if value is None or kind in (str, int, float, bool):
-        return value  # type: ignore[no-any-return]
-    inner = getattr(kind, "__args__", None) or (Any, Any)
-    if getattr(kind, "__origin__", None) is Union:
-        value = typed(inner[0], value)
-    elif isinstance(kind, enum.EnumMeta):
-        value = kind(value)
-    elif hasattr(kind, "_fields"):
-        known = kind.__annotations__
-        value = kind(**{name: typed(known[name], it) for name, it in value.items() if name in known})
-    elif isinstance(value, list):
-        value = [typed(inner[0], it) for it in value]
-    elif isinstance(value, dict):
-        value = {name: typed(inner[1], it) for name, it in value.items()}
-    return value  # type: ignore[no-any-return]
+    read = _reader(kind)  # type: ignore[arg-type]
+    return read(value) if read and value is not None else value  # type: ignore[no-any-return]
+
+
+@functools.lru_cache(maxsize=None)
+def _reader(kind: Any) -> Optional[Callable[[Any], Any]]:
+    """None for a kind that holds no record and no enum, since JSON gives that as it is."""
+    if isinstance(kind, enum.EnumMeta):
+        return kind
+    if hasattr(kind, "_fields"):
+        readers = {name: _reader(it) for name, it in kind.__annotations__.items()}
+        return functools.partial(_read_record, kind, readers)
+    inner = next(filter(_reader, getattr(kind, "__args__", None) or ()), None)
+    if inner is None or kind.__origin__ is Union:
+        return inner and _reader(inner)
+    return functools.partial(_read_each, inner)
+
+
+def _read_record(kind: Any, readers: Dict[str, Any], value: Dict[str, Any]) -> Any:
+    """Fields that a later release has added are passed over."""
+    known = ((name, readers[name], it) for name, it in value.items() if name in readers)
+    return kind(**{name: read(it) if read and it is not None else it for name, read, it in known})
+
+
+def _read_each(kind: Any, value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: typed(kind, it) for name, it in value.items()}
+    return [typed(kind, it) for it in value]
 
 
 def plain(value: Any) -> Any:

@@ -41,10 +41,11 @@ class Subjects:
         self._lock = threading.Lock()
 
     def of(self, cell: Cell, tree: str) -> Subject:
-        with self._lock:
-            if cell.id not in self._known:
-                self._known[cell.id] = self._read(cell, tree)
-            return self._known[cell.id]
+        if cell.id not in self._known:  # Hundreds of nodes would otherwise queue at the lock for every cell.
+            with self._lock:
+                if cell.id not in self._known:
+                    self._known[cell.id] = self._read(cell, tree)
+        return self._known[cell.id]
 
     def _read(self, cell: Cell, tree: str) -> Subject:
         def text_of(name: str) -> str:

@@ -1,11 +1,12 @@
 """The one thread that owns the scheduler: it hands it events, and carries out its commands."""
 
 import contextlib
+import functools
 import itertools
-import queue
 import secrets
 import threading
 import time
+from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol, Self, assert_never
@@ -69,7 +70,8 @@ class RunLoop:
         job_ids = (f"{record.id}-{secrets.token_hex(4)}" for _ in itertools.count())
         self.scheduler = Scheduler(record, run.cells, experience, job_ids, fail_fast=run.spec.fail_fast)
         self.interrupted = False
-        self._events: queue.SimpleQueue[tuple[m.Event, Worker | None]] = queue.SimpleQueue()
+        self._events: deque[tuple[m.Event, Worker | None]] = deque()
+        self._news = threading.Event()
         self._context = RunContext(
             run=record.id,
             out=Path(record.out),
@@ -82,7 +84,7 @@ class RunLoop:
             sharers=nodes
             if record.leases and (nodes > 1 or fleet.cache.endpoint or run.spec.compiler_cache)
             else 0,
-            post=lambda event: self._events.put((event, None)),
+            post=functools.partial(self._post, None),
         )
         self._party = Party(record.id, record.matrix, journal.origin(record.id).who, run.spec.priority)
         self._providers, self._audience = providers, audience
@@ -109,8 +111,10 @@ class RunLoop:
             if time.monotonic() >= next_tick:
                 self._tick()
                 next_tick = time.monotonic() + TICK
-            with contextlib.suppress(queue.Empty):
-                event, worker = self._events.get(timeout=max(0, next_tick - time.monotonic()))
+            self._news.wait(0 if self.scheduler.is_settled else next_tick - time.monotonic())
+            self._news.clear()
+            for _ in range(len(self._events)):
+                event, worker = self._events.popleft()
                 if not (worker and worker.is_dismissed):
                     self.handle(event)
         self.handle(m.Tick())
@@ -130,6 +134,12 @@ class RunLoop:
             self._attempts.pop(event.job, None)
         for command in self.scheduler.handle(event, m.Now(time.time(), time.monotonic())):
             self._carry_out(command)
+
+    def _post(self, sender: Worker | None, event: m.Event) -> None:
+        """Called on any thread. Most events tell of progress, which can wait for the next tick."""
+        self._events.append((event, sender))
+        if not isinstance(event, m.Progressed):
+            self._news.set()
 
     def _tick(self) -> None:
         cancel_file = self._context.journal.run_folder(self._context.run) / CANCEL_FILE
@@ -165,10 +175,7 @@ class RunLoop:
     def _carry_out(self, command: m.Command) -> None:
         match command:
             case m.Connect(spec):
-                worker = Worker(
-                    self._context, spec, self._party, lambda sender, event: self._events.put((event, sender))
-                )
-                self._workers[spec.name] = worker
+                worker = self._workers[spec.name] = Worker(self._context, spec, self._party, self._post)
                 worker.start()
             case m.Disconnect(node):
                 self._workers.pop(node).dismiss()

@@ -52,6 +52,7 @@ class Monitor:
     def stop(self) -> None:
         if self.broker:
             self.broker.stop()
+        if self.broker and self.broker.records:
             operation.save(os.path.join(self._folder, "compiles-1.json"), self.broker.records)
         if self.gateway:
             self.gateway.stop()

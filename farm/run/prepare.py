@@ -1,6 +1,7 @@
 """Gets a node ready for a cell, and starts the job there."""
 
 import dataclasses
+import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
@@ -8,8 +9,8 @@ from farm.agent.protocol.bazel import Remote
 from farm.agent.protocol.jobs import START_JOB
 from farm.archives.supply import supply_archives
 from farm.config.fleet import Fleet
-from farm.config.tools import Toolchain
-from farm.errors import FleetError
+from farm.config.tools import Toolchain, ToolchainSpec
+from farm.errors import FleetError, LoginRefused, NodeLost
 from farm.history.records import Artifact, CellRecord
 from farm.matrix.cell import Cell
 from farm.nodes.node import Node
@@ -17,10 +18,12 @@ from farm.preflight.checks import Preflight, check_before_start
 from farm.preflight.subjects import Subjects
 from farm.run.job import PreparedJob, Role
 from farm.sources.store import SourceStore
-from farm.toolchains.provision import Provisioner
+from farm.toolchains.provision import Kit, Provisioner
 
 SOURCE_ROUNDS = 4
 """The tree, then its files, and again if `farm clean` came between."""
+KIT_SECONDS = 60.0
+"""How long a node's further cells get the same tools without a new search. Each still measures them."""
 
 
 def wheels_of(cells: Iterable[CellRecord]) -> list[Artifact]:
@@ -35,6 +38,7 @@ class JobPreparer:
         self.preflight = Preflight(fleet.mirrors, self.provisioner)
         self._sources = SourceStore(home)
         self.subjects = Subjects(self._sources)
+        self._kits: dict[tuple[Node, ToolchainSpec, Path], tuple[Kit, float]] = {}
         self._fleet, self._home, self._run, self._out = fleet, home, run, out
 
     def prepare(
@@ -75,7 +79,17 @@ class JobPreparer:
 
     def install(self, node: Node, cell: Cell, tree: str, progress: Callable[[str], None]) -> Toolchain:
         versions = self._sources.version_folder(tree, cell.workspace)
-        return self.provisioner.ensure(node, cell.needs, workspace=versions, progress=progress)
+        asked = (node, cell.needs, versions)
+        if (last := self._kits.get(asked)) and time.monotonic() < last[1]:
+            try:
+                return last[0].assemble()
+            except FleetError as error:  # A tool may have been removed since.
+                del self._kits[asked]
+                if isinstance(error, NodeLost | LoginRefused):
+                    raise
+        kit = self.provisioner.install(node, cell.needs, versions, progress)
+        self._kits[asked] = kit, time.monotonic() + KIT_SECONDS
+        return kit.assemble()
 
     def start(self, job: PreparedJob) -> None:
         """Sends the source files that the node lacks. A job that is already there is left as it is."""

@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,33 @@ def _silent(text: str) -> None:
     pass
 
 
+@dataclass(frozen=True, kw_only=True)
+class Kit:
+    """The tools that were chosen for a cell, and are on its node."""
+
+    node: Node
+    needs: ToolchainSpec
+    bazel: toolchains.Tool
+    request: toolchains.AssemblyRequest
+    python_variables: Mapping[str, str]
+
+    def assemble(self) -> Toolchain:
+        """Joins them into one PATH, and measures them as they are now."""
+        seen = self.node.call(toolchains.ASSEMBLE, self.request)
+        variables = {**_variables(self.request, seen, self.needs), **self.python_variables}
+        return Toolchain(
+            store=self.request.store,
+            bazel=tuple(self.bazel.command),
+            bazel_version=self.bazel.version,
+            path=tuple(seen.path),
+            env=_env(variables, self.needs),
+            variables=variables,
+            measures=seen.measures,
+            fingerprint=hashlib.sha256(json.dumps(seen.measures, sort_keys=True).encode()).hexdigest()[:16],
+            entrance=self.node.entrance,
+        )
+
+
 class Provisioner:
     """What it remembers is in the user's downloads and the nodes' stores, behind file locks."""
 
@@ -36,6 +64,9 @@ class Provisioner:
         self, node: Node, needs: ToolchainSpec, *, workspace: Path | None = None, progress: Progress = _silent
     ) -> Toolchain:
         """`workspace` is the source folder on the controller, which may say which Bazel it wants."""
+        return self.install(node, needs, workspace, progress).assemble()
+
+    def install(self, node: Node, needs: ToolchainSpec, workspace: Path | None, progress: Progress) -> Kit:
         tools = Tools(node, needs, workspace, self._mirrors, self.downloads, progress)
         site = tools.site
         jobs: list[Callable[[], Any]] = [tools.bazel, tools.compilers, tools.programs, tools.cells_python]
@@ -44,22 +75,9 @@ class Provisioner:
         request = toolchains.AssemblyRequest(
             site.store, site.used, toolkit, compilers, programs, needs.native_cpu, self.wraps_compilers, image
         )
-        seen = site.node.call(toolchains.ASSEMBLE, request)
-        variables = _variables(request, seen, needs)
-        if python:
-            facts = {**python._asdict(), "home": site.path(python.name)}
-            variables |= {f"python.{name}": facts[name] for name in VARIABLES["python"]}
-        return Toolchain(
-            store=site.store,
-            bazel=tuple(bazel.command),
-            bazel_version=bazel.version,
-            path=tuple(seen.path),
-            env=_env(variables, needs),
-            variables=variables,
-            measures=seen.measures,
-            fingerprint=hashlib.sha256(json.dumps(seen.measures, sort_keys=True).encode()).hexdigest()[:16],
-            entrance=site.node.entrance,
-        )
+        facts = {**python._asdict(), "home": site.path(python.name)} if python else {}
+        variables = {f"python.{name}": facts[name] for name in VARIABLES["python"] if python}
+        return Kit(node=site.node, needs=needs, bazel=bazel, request=request, python_variables=variables)
 
     def missing(self, node: Node, needs: ToolchainSpec, *, workspace: Path | None = None) -> list[Order]:
         """What `ensure` would install. It downloads and installs nothing but an image."""

@@ -5,13 +5,16 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from farm.config.fleet import Fleet
 from farm.config.tools import ToolSpec
 from farm.errors import FleetError
+from farm.run.prepare import JobPreparer
 from tests.parts import conda, nvidia
-from tests.parts.workbench import Workbench
+from tests.parts.workbench import Workbench, script
 
 DAY = 86400
 
@@ -113,3 +116,23 @@ def test_a_node_with_python_3_6_installs_and_measures(tmp_path, cudnn, monkeypat
     assert os.fsdecode(prefix).startswith(toolchain.store)
     removed = {it.name for it in bench.remove_unused(0, False)}
     assert (removed >= {"cudnn", "python", "venv"}, list(bench.installed())) == (True, [])
+
+
+def test_a_further_cell_measures_the_same_tools_again_and_replaces_one_that_is_gone(bench, cudnn, tmp_path):
+    preparer = JobPreparer(Fleet(), tmp_path / "home", "run", tmp_path / "out", compiler_cache=True)
+    asked = tmp_path / "asked"
+    bazel = ToolSpec(source=str(script(tmp_path / "own/bazel", f"echo >>{asked}; echo bazel 7.7.1")))
+    gcc = script(tmp_path / "own/gcc", 'exec /usr/bin/gcc "$@"')
+    needs = bench.needs(bazel=bazel, gcc=ToolSpec(source=str(gcc)), cudnn=cudnn)
+
+    def install():
+        return preparer.install(bench.node, SimpleNamespace(needs=needs, workspace="."), "tree", print)
+
+    first = install()
+    script(gcc, 'exec /usr/bin/gcc -w "$@"')
+    assert install().measures["gcc"] != first.measures["gcc"]
+    assert asked.read_text() == "\n"
+
+    shutil.rmtree(folder_of(bench, "cudnn"))
+    assert install().variables["cudnn.version"] == first.variables["cudnn.version"]
+    assert folder_of(bench, "cudnn").exists()

@@ -1,10 +1,7 @@
 """`farm provision`."""
 
-import functools
 import shlex
-import shutil
 import sys
-import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -18,7 +15,7 @@ from farm.config.tools import Toolchain
 from farm.doctor.rehearsal import rehearse, unplaceable
 from farm.errors import BadInput, FarmError
 from farm.home import farm_home
-from farm.matrix.cell import Cell, GitSource
+from farm.matrix.cell import Cell
 from farm.matrix.load import load_plan
 from farm.nodes.each import on_each_node
 from farm.nodes.facts import measure_facts
@@ -28,9 +25,8 @@ from farm.nodes.providers.provider import on_demand
 from farm.nodes.selection import fold_names, select_nodes
 from farm.preflight.checks import Preflight
 from farm.preflight.problem import Problem
-from farm.run.opening import fleet_caps
-from farm.sources.git import checked_out
-from farm.sources.store import VERSION_FILES, SourceStore
+from farm.run.opening import fleet_caps, snapshot_plan
+from farm.sources.store import SourceStore
 from farm.toolchains.lookup import Goal
 from farm.toolchains.provision import Provisioner
 from farm.toolchains.trial import try_toolchain
@@ -83,9 +79,12 @@ def command(
         sys.exit(_preview(matrix, fleet, specs, refresh))
     provisioner = Provisioner(fleet, refresh=refresh)
     preflight = Preflight(fleet.mirrors, provisioner)
-    with tempfile.TemporaryDirectory() as scratch:
+    sources = SourceStore(farm_home())
+    with sources.held():
         wanted = (
-            _goals_of(matrix, Path(scratch)) if matrix else [(Goal(needs=it), ANY) for it in fleet.toolchains]
+            _goals_of(matrix, fleet, sources)
+            if matrix
+            else [(Goal(needs=it), ANY) for it in fleet.toolchains]
         )
 
         def provision(node: Node) -> Outcome:
@@ -100,27 +99,21 @@ def command(
     sys.exit(_report(outcomes))
 
 
-def _goals_of(matrix: Path, scratch: Path) -> list[tuple[Goal, frozenset[str]]]:
+def _goals_of(matrix: Path, fleet: Fleet, sources: SourceStore) -> list[tuple[Goal, frozenset[str]]]:
     """Each with the labels of the nodes that it is for."""
-    copied = functools.cache(_copy_bazel_settings)
+    cells = load_plan(matrix).cells
+    # A source is fetched and edited only if it has to say which Bazel it wants.
+    asked = [
+        it for it in cells if not it.needs.bazel.version and (it.edits or not isinstance(it.source, Path))
+    ]
+    snapshots = snapshot_plan(asked, sources, fleet, (), say=lambda _: None)
 
     def workspace(cell: Cell) -> Path | None:
-        if isinstance(cell.source, Path):
-            return cell.source / cell.workspace
-        # A repository is fetched only if it has to say which Bazel it wants.
-        return None if cell.needs.bazel.version else copied(cell.source, cell.workspace, scratch)
+        if cell.id in snapshots:
+            return sources.version_folder(snapshots[cell.id].tree, cell.workspace)
+        return cell.source / cell.workspace if isinstance(cell.source, Path) else None
 
-    return [(Goal(needs=it.needs, workspace=workspace(it)), it.labels) for it in load_plan(matrix).cells]
-
-
-def _copy_bazel_settings(source: GitSource, workspace: str, scratch: Path) -> Path:
-    """A clone serves every ref of its repository, so it cannot be held on to."""
-    folder = Path(tempfile.mkdtemp(dir=scratch))
-    with checked_out(source.exact, SourceStore(farm_home()).clones) as clone:
-        for name in VERSION_FILES:
-            if (clone / workspace / name).exists():
-                shutil.copy(clone / workspace / name, folder)
-    return folder
+    return [(Goal(needs=it.needs, workspace=workspace(it)), it.labels) for it in cells]
 
 
 def _preview(matrix: Path | None, fleet: Fleet, specs: Sequence[NodeSpec], refresh: bool) -> int:

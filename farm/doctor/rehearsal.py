@@ -15,9 +15,9 @@ from farm.nodes.providers.provider import on_demand
 from farm.preflight.checks import Preflight
 from farm.preflight.problem import Problem
 from farm.preflight.subjects import Subject, Subjects
-from farm.run.opening import check_labels, own_folders
+from farm.run.opening import check_labels, snapshot_plan
 from farm.run.scheduler.placement import Traits
-from farm.sources.snapshot import Snapshot, snapshot_cells
+from farm.sources.snapshot import Snapshot
 from farm.sources.store import SourceStore
 from farm.toolchains.lookup import Forecast, Goal
 from farm.toolchains.provision import Provisioner
@@ -66,9 +66,7 @@ def rehearse(
     snapshots: dict[str, Snapshot] = {}
     with sources.held():
         try:
-            snapshots = snapshot_cells(
-                sources, cells or (), skip=own_folders(fleet, home), say=lambda _: None
-            )
+            snapshots = snapshot_plan(cells or (), sources, fleet, (), say=lambda _: None)
             check_labels(cells or (), fleet)
         except FarmError as error:
             problems.append(Problem(check="matrix", error=error))

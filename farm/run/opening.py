@@ -14,7 +14,7 @@ from farm.errors import BadInput, FarmError
 from farm.history.journal import RUNS_SEARCHED, Journal
 from farm.history.records import Blame, CellRecord, RunRecord, Status
 from farm.matrix.arguments import Arguments
-from farm.matrix.cell import Cell, GitSource, Plan
+from farm.matrix.cell import Cell, Plan
 from farm.matrix.load import load_plan
 from farm.matrix.lock import read_lock
 from farm.nodes.each import on_each_node
@@ -124,12 +124,10 @@ def open_run(request: RunRequest, fleet: Fleet, journal: Journal, say: Callable[
 def snapshot_plan(
     cells: Sequence[Cell], store: SourceStore, fleet: Fleet, skip: Sequence[Path], say: Callable[[str], None]
 ) -> dict[str, Snapshot]:
-    """A git source is taken at the commit that was looked up or locked, wherever its branch is by now."""
-    exact = [
-        dataclasses.replace(it, source=it.source.exact) if isinstance(it.source, GitSource) else it
-        for it in cells
-    ]
-    return snapshot_cells(store, exact, skip=[*skip, *own_folders(fleet, store.folder.parent)], say=say)
+    """Leaves out farm's own folders besides `skip`, since people often keep them inside the source."""
+    of_nodes = (place for node in fleet.nodes if node.local for place in (node.root, node.toolchains))
+    own = [store.folder.parent, *(Path(place) for place in (fleet.cache.dir, *of_nodes) if place)]
+    return snapshot_cells(store, cells, skip=[*skip, *own], say=say)
 
 
 def image_digests(cells: Sequence[Cell], fleet: Fleet, say: Callable[[str], None]) -> dict[str, str]:
@@ -214,12 +212,6 @@ def _not_yet_passed(plan: Plan, journal: Journal) -> list[Cell]:
         cause = "no cell failed when it was last built" if latest else f"{plan.name} has not been built yet"
         raise BadInput(cause, place="--rerun-failed", remedy="Leave the flag out to build every cell.")
     return cells
-
-
-def own_folders(fleet: Fleet, home: Path) -> list[Path]:
-    """People often keep these inside the source."""
-    of_nodes = (place for node in fleet.nodes if node.local for place in (node.root, node.toolchains))
-    return [home, *(Path(place) for place in (fleet.cache.dir, *of_nodes) if place)]
 
 
 def check_labels(cells: Sequence[Cell], fleet: Fleet) -> None:

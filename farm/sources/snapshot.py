@@ -38,6 +38,7 @@ def snapshot_cells(
     @functools.cache
     def read(source: Path | GitSource) -> tuple[Tree, str | None]:
         if isinstance(source, GitSource):
+            source = source.exact  # The commit that was looked up or locked, wherever its branch is by now.
             say(f"Fetching {redact_url(source.url)} {source.ref or ''}".strip())
             with checked_out(source, store.clones) as clone:
                 return store.add_files(clone, list_as_it_is(clone)), head_commit(clone)

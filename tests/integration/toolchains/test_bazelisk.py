@@ -87,6 +87,19 @@ def test_the_real_bazelisk_launches_a_real_bazel_from_a_mirror(
     assert (toolchain.bazel_version, site.requests) == ("7.7.1", [])
 
 
+def test_provision_installs_the_bazel_that_the_edited_source_names(site, project, real_bazelisk):
+    add_bazel(site, "7.7.1")
+    add_bazelisk(site, real_bazelisk)
+    node = {"local": True, "toolchains": str(project.folder / "store")}
+    mirrors = {"bazel": site.url, "rewrites": {"https://": f"{site.url}/nowhere/"}}
+    project.write("farm.yaml", {"nodes": {"here": node}, "mirrors": mirrors})
+    write_tree(project.folder / "source", {**WORKSPACE, ".bazelversion": b"6.1.0\n"})
+    edit = {"file": ".bazelversion", "old": "6.1.0", "new": "7.7.1"}
+    matrix = {"source": "source", "matrix": {"mode": ["opt"]}, "targets": ["//:it"], "replace": [edit]}
+    project.write("matrix.yaml", matrix)
+    assert "installing bazel 7.7.1" in project.farm("provision").stderr
+
+
 def test_a_workspace_chooses_the_version_and_the_mirror_and_the_matrix_overrules_it(bench, site, tmp_path):
     add_bazel(site, "6.1.0")
     add_bazel(site, "6.5.0")

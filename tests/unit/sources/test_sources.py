@@ -121,6 +121,7 @@ def test_a_git_source_is_taken_at_its_ref(sync):
     url = str(sync.source)
     for ref, expected in (("one", "one"), (None, "two"), (sync.git("rev-parse", "--short", "one"), "one")):
         assert sync(source=GitSource(url=url, ref=ref)) == {"version": expected}
+    assert sync(source=GitSource(url=url, commit=sync.git("rev-parse", "one"))) == {"version": "one"}
     with pytest.raises(BadInput, match="could not fetch three"):
         sync(source=GitSource(url=url, ref="three"))
 

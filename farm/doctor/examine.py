@@ -32,6 +32,8 @@ from farm.toolchains.provision import Provisioner
 
 def examine_fleet(fleet: Fleet, specs: Sequence[NodeSpec], home: Path, matrix: Path | None) -> list[Advice]:
     """Examines the nodes, the controller and any matrix. The gravest finding comes first."""
+    if fleet.remote_execution:  # Its service is then the cache too.
+        fleet = replace(fleet, cache=CacheSpec())
     chosen = replace(fleet, nodes=tuple(specs))
     plan = load_plan(matrix, native_caps=lambda: fleet_caps(chosen)) if matrix else None
     cells = plan.cells if plan else None

@@ -88,6 +88,13 @@ def test_doctor_finds_a_cache_that_the_nodes_cannot_reach(farm, closed_port):
     assert "error: n[1-2]: it cannot use the fleet's `cache`" in done.stdout
 
 
+def test_doctor_passes_over_a_cache_that_builds_ignore(farm, closed_port):
+    service = {"url": f"grpc://127.0.0.1:{closed_port}"}
+    done = farm({"nodes": {"n1": {"local": True}}, "cache": service, "remote_execution": service}, "doctor")
+    assert "it cannot use the fleet's `remote_execution`" in done.stdout
+    assert "`cache`" not in done.stdout
+
+
 def test_doctor_finds_a_bucket_out_of_reach(farm, closed_port, monkeypatch):
     monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{closed_port}")
     for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):

@@ -13,8 +13,8 @@ from farm.cache.disk.folder import stores_in
 from farm.cache.disk.upkeep import Collected, FolderUpkeep, Usage, Verified
 from farm.cache.limits import DEFAULT_DISK, MIB
 from farm.cache.settings import Address, Settings, Tls
-from farm.cli.options import config_option, json_option
-from farm.cli.output import echo_json
+from farm.cli.options import chosen_config, config_option, json_option
+from farm.cli.output import echo_json, say
 from farm.errors import BadInput, FarmError
 from farm.home import farm_home
 from farm.units import format_size, parse_duration, parse_size
@@ -46,6 +46,27 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
+def tls_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds a server's options for TLS, and passes the command the `tls` that they make."""
+
+    @click.option("--tls-cert", type=FILE, help="The server's certificate chain, as PEM.")
+    @click.option("--tls-key", type=FILE, help="Its private key, as PEM.")
+    @click.option("--client-ca", type=FILE, help="Admit only clients with a certificate from this authority.")
+    @functools.wraps(command)
+    def with_tls(
+        tls_cert: Path | None, tls_key: Path | None, client_ca: Path | None, **arguments: Any
+    ) -> Any:
+        if tls_cert and tls_key:
+            return command(tls=Tls(certificate=tls_cert, key=tls_key, client_ca=client_ca), **arguments)
+        if tls_cert or tls_key or client_ca:
+            raise BadInput(
+                "TLS needs a certificate and its key", remedy="Give both --tls-cert and --tls-key."
+            )
+        return command(tls=None, **arguments)
+
+    return with_tls
+
+
 @click.group()
 def command() -> None:
     """Serve and maintain the build cache.
@@ -65,9 +86,7 @@ def command() -> None:
 @click.option("--max-size", type=SIZE, default=DEFAULT_DISK, help="The folder's size limit. Default: 100GiB.")
 @click.option("--http-listen", type=ADDRESS, help="Where to serve HTTP too, for Bazel, ccache and sccache.")
 @click.option("--metrics-listen", type=ADDRESS, help="Where to serve /metrics for Prometheus.")
-@click.option("--tls-cert", type=FILE, help="The server's certificate chain, as PEM.")
-@click.option("--tls-key", type=FILE, help="Its private key, as PEM.")
-@click.option("--client-ca", type=FILE, help="Admit only clients with a certificate from this authority.")
+@tls_options
 @click.option("--token-file", type=FILE, help="Read-write tokens, one a line.")
 @click.option("--read-token-file", type=FILE, help="Read-only tokens, one a line.")
 @click.option("--allow-insecure", is_flag=True, help="Listen beyond loopback without TLS or without tokens.")
@@ -78,14 +97,7 @@ def command() -> None:
     multiple=True,
     help="Fetch archives for Bazel from this host, or from *.DOMAIN. Repeatable.",
 )
-def serve(
-    tls_cert: Path | None,
-    tls_key: Path | None,
-    client_ca: Path | None,
-    token_file: Path | None,
-    read_token_file: Path | None,
-    **plain: Any,
-) -> None:
+def serve(token_file: Path | None, read_token_file: Path | None, **plain: Any) -> None:
     """Run a Bazel remote cache until SIGTERM or Ctrl-C.
 
     \b
@@ -96,10 +108,7 @@ def serve(
     """
     from farm.cache import access, server
 
-    if (tls_cert or tls_key or client_ca) and not (tls_cert and tls_key):
-        raise BadInput("TLS needs a certificate and its key", remedy="Give both --tls-cert and --tls-key.")
     settings = Settings(
-        tls=Tls(certificate=tls_cert, key=tls_key, client_ca=client_ca) if tls_cert and tls_key else None,
         write_tokens=access.read_tokens(token_file) if token_file else (),
         read_tokens=access.read_tokens(read_token_file) if read_token_file else (),
         **plain,
@@ -110,11 +119,11 @@ def serve(
     scheme = "grpcs" if settings.tls else "grpc"
     note = server.serve(
         settings,
-        on_ready=lambda address: _say(f"Serving the cache at {scheme}://{address}"),
-        on_progress=_say,
+        on_ready=lambda address: say(f"Serving the cache at {scheme}://{address}"),
+        on_progress=say,
     )
     if note:
-        _say(note)
+        say(note)
 
 
 def _places(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -214,19 +223,15 @@ def _fleets_folder(config: str | None) -> Path | None:
     """A fleet file that is only lying there, and cannot be read, does not keep anyone from their cache."""
     from farm.config.fleet_file import load_fleet
 
-    chosen = config or click.get_current_context().find_root().params.get("config")
+    chosen = chosen_config(config)
     try:
-        return load_fleet(Path(chosen) if chosen else None).cache.dir
+        return load_fleet(chosen).cache.dir
     except BadInput as error:
         if chosen:
             raise
-        _say(f"warning: the fleet file's `cache.dir`, if it has one, is not used: {error}")
+        say(f"warning: the fleet file's `cache.dir`, if it has one, is not used: {error}")
         return None
 
 
 def _print_json(records: Sequence[Usage | Collected | Verified]) -> None:
     echo_json({"stores": [asdict(record) for record in records]})
-
-
-def _say(text: str) -> None:
-    click.echo(text, err=True)

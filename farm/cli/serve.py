@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from farm.cache.settings import Address, Tls
-from farm.cli.cache import ADDRESS, FILE
+from farm.cli.cache import ADDRESS, FILE, tls_options
 from farm.cli.options import chosen_config, config_option
 from farm.cli.output import say
 from farm.errors import BadInput
@@ -18,18 +18,14 @@ from farm.home import farm_home
 @click.option(
     "--history", "url", metavar="s3://BUCKET/PREFIX", help="The shared history. Default: the fleet file's."
 )
-@click.option("--tls-cert", type=FILE, help="The server's certificate chain, as PEM.")
-@click.option("--tls-key", type=FILE, help="Its private key, as PEM.")
-@click.option("--client-ca", type=FILE, help="Admit only clients with a certificate from this authority.")
+@tls_options
 @click.option("--token-file", type=FILE, help="Tokens, one a line. A browser asks for one as the password.")
 @click.option("--allow-insecure", is_flag=True, help="Listen beyond loopback without TLS or without tokens.")
 @config_option
 def command(
     listen: Address,
     url: str | None,
-    tls_cert: Path | None,
-    tls_key: Path | None,
-    client_ca: Path | None,
+    tls: Tls | None,
     token_file: Path | None,
     allow_insecure: bool,
     config: str | None,
@@ -50,11 +46,9 @@ def command(
     from farm.history.team import TeamHistory
     from farm.serve.server import SiteSettings, serve_site
 
-    if (tls_cert or tls_key or client_ca) and not (tls_cert and tls_key):
-        raise BadInput("TLS needs a certificate and its key", remedy="Give both --tls-cert and --tls-key.")
     settings = SiteSettings(
         listen=listen,
-        tls=Tls(certificate=tls_cert, key=tls_key, client_ca=client_ca) if tls_cert and tls_key else None,
+        tls=tls,
         tokens=read_tokens(token_file) if token_file else (),
         allow_insecure=allow_insecure,
     )

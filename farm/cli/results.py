@@ -46,7 +46,9 @@ def _overview(run: RunRecord) -> list[str]:
     compiled = format_duration(sum(cell.compile_seconds for cell in run.cells))
     saved = format_duration(sum(cell.saved_seconds for cell in run.cells))
     executed, cached = sum(cell.executed for cell in run.cells), sum(cell.cached for cell in run.cells)
-    work = f"Ran {executed} actions ({compiled} of compile time) and shared {cached} ({saved})."
+    work = f"Ran {executed} actions and shared {cached}."
+    if run.is_timed:
+        work = f"Ran {executed} actions ({compiled} of compile time) and shared {cached} ({saved})."
     return [
         *aligned(rows, numbers_from=3),
         *(f"{cell.id}: {note}" for cell in run.cells for note in cell.notes),

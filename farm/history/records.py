@@ -216,5 +216,11 @@ class RunRecord:
     notes: tuple[str, ...] = ()
 
     @property
+    def is_timed(self) -> bool:
+        """False if there were actions and none has a time, as with Bazel 4. Zero would then be untrue."""
+        has_times = any(cell.compile_seconds or cell.saved_seconds for cell in self.cells)
+        return has_times or not any(cell.executed or cell.cached for cell in self.cells)
+
+    @property
     def visited_nodes(self) -> frozenset[str]:
         return frozenset(attempt.node for cell in self.cells for attempt in cell.attempts)

@@ -79,12 +79,6 @@ class RunFacts:
         return sum(cell.saved_seconds for cell in self.run.cells)
 
     @cached_property
-    def is_timed(self) -> bool:
-        """False if there were actions and none has a time, as with Bazel 4. Zero would then be untrue."""
-        has_times = any(cell.compile_seconds or cell.saved_seconds for cell in self.run.cells)
-        return has_times or not (self.executed or self.cached)
-
-    @cached_property
     def compiles(self) -> Compiles:
         return add_up(cell.compiles for cell in self.run.cells)
 

@@ -34,7 +34,9 @@ class _Summary:
         facts, run = self._facts, self._facts.run
         yield f"## {MARKS.get(run.status, '⏳')} {self._code(run.matrix)}: {facts.status}"
         outcomes = ", ".join(f"{count:,} {status}" for status, count in facts.outcomes.most_common())
-        saved = f", which saved {format_duration(facts.saved_seconds)} of compiling" if facts.is_timed else ""
+        saved = (
+            f", which saved {format_duration(facts.saved_seconds)} of compiling" if facts.run.is_timed else ""
+        )
         yield (
             f"{counted(len(run.cells), 'cell')} in **{format_duration(facts.seconds)}**: {outcomes}. "
             f"{counted(facts.executed, 'action')} executed and {facts.cached:,} cached{saved}. "

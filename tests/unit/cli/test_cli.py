@@ -8,6 +8,8 @@ from click.shell_completion import ShellComplete
 from click.testing import CliRunner
 
 from farm.cli.main import COMMANDS, farm
+from farm.cli.results import conclude
+from tests.parts.history import cell, run
 
 
 def leaves(name):
@@ -69,3 +71,13 @@ def test_completion_follows_config_and_prints_no_warning(tmp_path, capsys):
         completions = ShellComplete(farm, {}, "farm", "_FARM_COMPLETE").get_completions(words, "g")
         assert [item.value for item in completions] == ["gpu"]
     assert capsys.readouterr().err == ""
+
+
+@pytest.mark.parametrize(
+    ("seconds", "said"),
+    [(3, "Ran 4 actions (3.0 s of compile time) and shared 2 (0.0 s)."), (0, "Ran 4 actions and shared 2.")],
+)
+def test_the_last_lines_give_no_time_where_the_logs_gave_none(capsys, seconds, said):
+    with pytest.raises(SystemExit):
+        conclude(run(cell(executed=4, cached=2, compile_seconds=seconds)), as_json=False)
+    assert said in capsys.readouterr().out.splitlines()

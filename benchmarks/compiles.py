@@ -160,8 +160,6 @@ class Bench:
 
 
 def main(parts):
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed farm has its bytecode.
-    os.environ.setdefault("FARM_TOOLCHAINS", str(conda.DOWNLOADS / "toolchains"))
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(Path(scratch))
         for part in parts:

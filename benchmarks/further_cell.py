@@ -11,7 +11,6 @@ import statistics
 import tarfile
 import tempfile
 
-from tests.parts.conda import DOWNLOADS
 from tests.parts.project import Project
 
 ARCHIVES, FILES_EACH, PACKAGES, TARGETS_EACH = 4, 10_000, 200, 25
@@ -80,7 +79,6 @@ def seconds_for(project, caps):
 
 
 def main():
-    os.environ.setdefault("FARM_TOOLCHAINS", str(DOWNLOADS / "toolchains"))
     with tempfile.TemporaryDirectory() as folder, Project(folder) as project:
         project.local_fleet(1)
         write_project(project)

@@ -21,7 +21,6 @@ from farm.agent.protocol.turns import LEAVE_LINE
 from farm.cli.main import farm
 from farm.nodes.transports.local import LocalConnection, LocalProcess
 from farm.system.streams import FRAME_HEADER
-from tests.parts.conda import DOWNLOADS
 from tests.parts.project import Project
 from tests.parts.workload import Workload
 
@@ -109,7 +108,6 @@ def measure(nodes, cells, folder):
 
 
 def main():
-    os.environ.setdefault("FARM_TOOLCHAINS", str(DOWNLOADS / "toolchains"))
     cost = {}
     for nodes, cells in ((20, 200), (200, 2000)):
         with tempfile.TemporaryDirectory() as folder:

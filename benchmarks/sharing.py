@@ -5,7 +5,6 @@ write. Cold means an empty cache and no outputs, with toolchains installed and B
 """
 
 import itertools
-import os
 import shutil
 import statistics
 import subprocess
@@ -17,7 +16,6 @@ from pathlib import Path
 from farm.agent.bazel import servers
 from farm.system import processes
 from tests.parts.bazel import bazel_command
-from tests.parts.conda import DOWNLOADS
 from tests.parts.example import build_example
 from tests.parts.loopback import wait_until
 from tests.parts.project import Project
@@ -124,8 +122,6 @@ def example(folder):
 
 
 def main(parts):
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed farm has its bytecode.
-    os.environ.setdefault("FARM_TOOLCHAINS", str(DOWNLOADS / "toolchains"))
     with tempfile.TemporaryDirectory() as scratch:
         if simulated := [part for part in parts if part != "example"]:
             with Project(Path(scratch, "fleet")) as project:

@@ -18,7 +18,6 @@ from farm.agent.bazel import servers
 from farm.system import files, processes
 from tests.parts.bazel import bazel_command
 from tests.parts.cache_server import cache_server
-from tests.parts.conda import DOWNLOADS
 from tests.parts.project import Project
 
 SET_CHILD_SUBREAPER = 36
@@ -121,8 +120,6 @@ def compare(project, cache, groups):
 
 
 def main(actions="20000"):
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed farm has its bytecode.
-    os.environ.setdefault("FARM_TOOLCHAINS", str(DOWNLOADS / "toolchains"))
     bazel_command()
     ctypes.CDLL(None).prctl(SET_CHILD_SUBREAPER, 1)
     with (

@@ -93,7 +93,7 @@ def _share(call: CompilerCall, broker: "_Broker") -> Ran:
 
 
 def _read(call: CompilerCall, evidence: Evidence) -> CompileInputs:
-    if not call.source or call.output == os.devnull:
+    if not call.source:
         return CompileInputs("it is no compile")
     if os.path.lexists(call.output) and not stat.S_ISREG(os.lstat(call.output).st_mode):
         return CompileInputs("it writes to a device, a pipe or a link, which a hit would replace")

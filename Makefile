@@ -19,7 +19,7 @@ unit: .venv/installed
 
 integration: .venv/installed
 	$(BIN)/python -m tests.parts.debian
-	$(BIN)/pytest --numprocesses=3 --dist=loadfile --durations=10 -m "not soak" tests/integration
+	$(BIN)/pytest --numprocesses=3 --dist=loadfile --no-loadscope-reorder --durations=10 -m "not soak" tests/integration
 
 soak: .venv/installed
 	$(BIN)/pytest -m soak tests/integration

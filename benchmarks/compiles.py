@@ -4,13 +4,12 @@ The projects are configured as TensorFlow is, so that their cells have no action
 counted from /proc, or by a ledger that the compiler signs. Nothing that farm reports is used.
 """
 
+import collections
 import contextlib
 import functools
 import itertools
 import os
-import resource
 import shutil
-import statistics
 import subprocess
 import sys
 import sysconfig
@@ -21,12 +20,13 @@ from pathlib import Path
 
 from benchmarks.compiler_watch import CompilerWatch, cpu_seconds
 from farm.agent.bazel import servers
+from farm.config.tools import ToolSpec
 from tests.parts import conda
 from tests.parts.compilers import SigningCompiler
 from tests.parts.cuda_project import write_c_project, write_cuda_project
 from tests.parts.loopback import free_port, wait_until
 from tests.parts.project import Project
-from tests.parts.workbench import script
+from tests.parts.workbench import Workbench, script
 
 CAPS, PYTHONS, FILES, KERNELS = ["8.0", "9.0", "8.0,9.0"], ["3.10", "3.12"], 8, 2
 DISTINCT = FILES + KERNELS * len(CAPS) + len(PYTHONS)
@@ -39,6 +39,14 @@ case "$*" in */dev/null*) exec /usr/bin/{name} "$@" ;; esac
 exec {peer} /usr/bin/{name} "$@"
 """
 """Bazel's probes write to /dev/null. A peer that runs as root would rename its output over that device."""
+
+Cost = collections.namedtuple("Cost", "runs cpu seconds")
+
+
+def side_by_side(*jobs):
+    """The same work takes a tenth more or less CPU from one minute to the next, so peers run at once."""
+    with ThreadPoolExecutor(len(jobs)) as pool:
+        return [future.result() for future in list(map(pool.submit, jobs))]
 
 
 class Bench:
@@ -53,8 +61,8 @@ class Bench:
             matrix = write_cuda_project(project, caps, pythons, FILES, KERNELS)
             matrix["toolchain"]["gcc"] = "/usr/bin/gcc"
             if peer:
-                for name in ("g++", "gcc"):
-                    shim = script(project.folder / "bin" / name, BEHIND_A_PEER.format(peer=peer, name=name))
+                for it in ("g++", "gcc"):
+                    shim = script(project.folder / "bin" / it, BEHIND_A_PEER.format(peer=peer, name=it))
                 matrix["toolchain"]["gcc"], matrix["flags"] = str(shim), NO_SANDBOX
                 matrix["env"]["NVCC"] = f"{peer} ${{{{ cuda.home }}}}/bin/nvcc -ccbin /usr/bin/gcc"
             project.write("matrix.yaml", matrix)
@@ -65,40 +73,42 @@ class Bench:
             seconds = time.monotonic() - began
             cpu = sum(cpu_seconds(servers.server_pid(str(base)))[1] for base in project.bases())
             cpu += watch.runner_seconds + peers_cpu()
-            self.source = project.folder / "source"
-            runs = sum(watch.runs[it.name] for it in self.source.iterdir())  # Bazel's probes are of others.
-            self.nvcc = next(project.bases()[0].glob("external/tools/nvcc")).read_text().split()[2]
+            sources = (project.folder / "source").iterdir()
+            runs = sum(watch.runs[it.name] for it in sources)  # Bazel's probes are of others.
         print(f"{name}: {runs} compiles, {cpu:.1f} CPU s, {seconds:.1f} s", flush=True)
-        return runs, cpu
-
-    @functools.cached_property
-    def shared(self):
-        return self.build("farm")
+        return Cost(runs, cpu, seconds)
 
     def by_hand(self):
-        """Two at a time, as in the builds."""
+        """The CPU time of each distinct compile, run once."""
+        project = Project(self.folder / "by-hand")
+        write_cuda_project(project, CAPS, PYTHONS, FILES, KERNELS)
+        cuda = Workbench(project.folder).ensure(cuda=ToolSpec(version="12.6", source="conda"))
+        nvcc, source = f"{cuda.variables['cuda.home']}/bin/nvcc", project.folder / "source"
         include = f"-I{sysconfig.get_path('include')}"
-        files = [*self.source.glob("words*.cc"), *[self.source / "module.cc"] * len(PYTHONS)]
+        files = [*source.glob("words*.cc"), *[source / "module.cc"] * len(PYTHONS)]
         commands = [["/usr/bin/gcc", *BAZELS_FLAGS.split(), include, file] for file in files]
-        for caps, file in itertools.product(CAPS, self.source.glob("*.cu")):
+        for caps, file in itertools.product(CAPS, source.glob("*.cu")):
             codes = [f"-gencode=arch=compute_{it},code=sm_{it}" for it in caps.replace(".", "").split(",")]
-            commands.append([self.nvcc, "-ccbin=/usr/bin/gcc", *codes, "-O2", "-Xcompiler=-fPIC", file])
+            commands.append([nvcc, "-ccbin=/usr/bin/gcc", *codes, "-O2", "-Xcompiler=-fPIC", file])
         assert len(commands) == DISTINCT
-        before = resource.getrusage(resource.RUSAGE_CHILDREN)
-        with ThreadPoolExecutor(2) as pool:
-            whole = [[*command, "-c", "-o", self.folder / f"{n}.o"] for n, command in enumerate(commands)]
-            list(pool.map(subprocess.check_call, reversed(whole)))
-        after = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+        cpu = 0
+        for command in commands:
+            compiler = subprocess.Popen([*command, "-c", "-o", project.folder / "made.o"])
+            _, status, used = os.wait4(compiler.pid, 0)
+            assert status == 0
+            cpu += used.ru_utime + used.ru_stime
+        return cpu
 
     def matrix(self):
-        (runs, cpu), by_hand = self.shared, self.by_hand()
-        print(f"runs for each of the {DISTINCT} distinct compiles: {runs / DISTINCT:.2f}")
-        print(f"against each once by hand ({by_hand:.1f} CPU s): {cpu / by_hand:.2f}x", flush=True)
+        ours, by_hand = side_by_side(lambda: self.build("farm"), self.by_hand)
+        print(f"runs for each of the {DISTINCT} distinct compiles: {ours.runs / DISTINCT:.2f}")
+        print(f"against each once by hand ({by_hand:.1f} CPU s): {ours.cpu / by_hand:.2f}x", flush=True)
 
     def plain(self):
-        _, cpu = self.build("--no-compiler-cache", "--no-compiler-cache")
-        print(f"farm's CPU against --no-compiler-cache: {self.shared[1] / cpu:.2f}x", flush=True)
+        """One after the other, since their times are compared too."""
+        ours, plain = self.build("farm"), self.build("--no-compiler-cache", "--no-compiler-cache")
+        cpu, speed = ours.cpu / plain.cpu, plain.seconds / ours.seconds
+        print(f"against --no-compiler-cache: {cpu:.2f}x the CPU, and {speed:.1f}x faster", flush=True)
 
     def peers(self):
         programs = conda.install("ccache", "sccache") / "bin"
@@ -106,11 +116,15 @@ class Bench:
             self.folder / "peers/ccache",
             f'CCACHE_DIR={self.folder}/ccache CCACHE_NOHASHDIR=1 exec {programs}/ccache "$@"',
         )
-        costs = {"ccache": self.build("ccache", "--no-compiler-cache", peer=ccache)}
+        self._against("ccache", peer=ccache)
         with self._sccache(programs) as (sccache, its_cpu):
-            costs["sccache"] = self.build("sccache", "--no-compiler-cache", peer=sccache, peers_cpu=its_cpu)
-        for name, (_, cpu) in costs.items():
-            print(f"farm's CPU against {name}: {self.shared[1] / cpu:.2f}x", flush=True)
+            self._against("sccache", peer=sccache, peers_cpu=its_cpu)
+
+    def _against(self, name, **peer):
+        ours, theirs = side_by_side(
+            lambda: self.build("farm"), lambda: self.build(name, "--no-compiler-cache", **peer)
+        )
+        print(f"farm's CPU against {name}: {ours.cpu / theirs.cpu:.2f}x", flush=True)
 
     @contextlib.contextmanager
     def _sccache(self, programs):
@@ -132,12 +146,10 @@ class Bench:
 
     def cold(self):
         one = functools.partial(self.build, nodes=1, caps=CAPS[:1], pythons=PYTHONS[:1])
-        ways = {"one cell": [], "one cell, --no-compiler-cache": ["--no-compiler-cache"]}
-        costs = {name: [] for name in ways}
-        for name in (*ways, *reversed(ways)):  # So that a drift in the machine's speed cancels out.
-            costs[name].append(one(name, *ways[name])[1])
-        ours, plain = map(statistics.mean, costs.values())
-        print(f"one cold cell against --no-compiler-cache: {ours / plain:.2f}x the CPU", flush=True)
+        ours, plain = side_by_side(
+            lambda: one("one cell"), lambda: one("one cell, --no-compiler-cache", "--no-compiler-cache")
+        )
+        print(f"one cold cell against --no-compiler-cache: {ours.cpu / plain.cpu:.2f}x the CPU", flush=True)
 
     def sleep(self, nodes=4, slots=2, files=64, seconds=8):
         """Bazel's servers are up, as in benchmarks.sharing."""

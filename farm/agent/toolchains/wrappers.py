@@ -19,7 +19,7 @@ SCRIPT = """\
 #!/bin/sh
 # farm shares this compiler's work. {measure}
 case "$FARM_COMPILING $* " in
-  1* | *" -E "* | *" -print-"* | *" /dev/null "* | " --version ") farm_folder= ;;
+  1* | *" -E "* | *" -print-"* | *" /dev/null "* | " --version " | " -v ") farm_folder= ;;
   *) farm_folder=$(pwd -P) ;;
 esac
 while [ -n "$farm_folder" ]; do

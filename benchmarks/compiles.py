@@ -9,6 +9,7 @@ import contextlib
 import functools
 import itertools
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -40,7 +41,23 @@ exec {peer} /usr/bin/{name} "$@"
 """
 """Bazel's probes write to /dev/null. A peer that runs as root would rename its output over that device."""
 
-Cost = collections.namedtuple("Cost", "runs cpu seconds")
+Cost = collections.namedtuple("Cost", "runs cpu in_actions seconds")
+"""`cpu` is that of the job runners and of all that Bazel starts. `in_actions` leaves out what Bazel runs
+outside its actions, such as the probes of its toolchain rules and the setting up of sandboxes."""
+EVENTS = "--build_event_text_file=../events-${{ matrix.compute_cap }}-${{ matrix.python }}.txt"
+"""Beside each node's workspace."""
+
+
+def bazels_cpu(base):
+    """That of all the server's children, and that of its actions as Bazel itself adds it up."""
+    children = cpu_seconds(servers.server_pid(str(base)))[1]
+    events = base.parents[1].glob("workspaces/*/events-*")
+    summaries = [it.read_text().partition("\n  action_summary {")[2] for it in events]
+    if not (summaries and all(summaries)):  # A helper was called off, and never said what it had run.
+        return children, children
+    times = " ".join(re.findall(r"(?:user|system)_time \{([^}]*)\}", "".join(summaries)))
+    units = {"seconds": 1, "nanos": 1e-9}
+    return children, sum(int(it) * units[unit] for unit, it in re.findall(r"(\w+): (\d+)", times))
 
 
 def side_by_side(*jobs):
@@ -55,15 +72,15 @@ class Bench:
         self._numbers = itertools.count()
 
     def build(self, name, *options, nodes=2, caps=CAPS, pythons=PYTHONS, peer=None, peers_cpu=lambda: 0):
-        """A cold build. Its CPU time is that of the brokers and of all that Bazel starts, links too."""
+        """The `Cost` of a cold build."""
         with Project(self.folder / str(next(self._numbers))) as project:
             project.local_fleet(nodes, jobs=2 // nodes)
             matrix = write_cuda_project(project, caps, pythons, FILES, KERNELS)
-            matrix["toolchain"]["gcc"] = "/usr/bin/gcc"
+            matrix["toolchain"]["gcc"], matrix["flags"] = "/usr/bin/gcc", [EVENTS]
             if peer:
                 for it in ("g++", "gcc"):
                     shim = script(project.folder / "bin" / it, BEHIND_A_PEER.format(peer=peer, name=it))
-                matrix["toolchain"]["gcc"], matrix["flags"] = str(shim), NO_SANDBOX
+                matrix["toolchain"]["gcc"], matrix["flags"] = str(shim), [EVENTS, *NO_SANDBOX]
                 matrix["env"]["NVCC"] = f"{peer} ${{{{ cuda.home }}}}/bin/nvcc -ccbin /usr/bin/gcc"
             project.write("matrix.yaml", matrix)
             project.farm("provision")
@@ -71,12 +88,12 @@ class Bench:
             with CompilerWatch(project.folder) as watch:
                 project.build(None, *options)
             seconds = time.monotonic() - began
-            cpu = sum(cpu_seconds(servers.server_pid(str(base)))[1] for base in project.bases())
-            cpu += watch.runner_seconds + peers_cpu()
+            beside = watch.runner_seconds + peers_cpu()
+            cpu, in_actions = (sum(it, beside) for it in zip(*map(bazels_cpu, project.bases()), strict=True))
             sources = (project.folder / "source").iterdir()
             runs = sum(watch.runs[it.name] for it in sources)  # Bazel's probes are of others.
         print(f"{name}: {runs} compiles, {cpu:.1f} CPU s, {seconds:.1f} s", flush=True)
-        return Cost(runs, cpu, seconds)
+        return Cost(runs, cpu, in_actions, seconds)
 
     def by_hand(self):
         """The CPU time of each distinct compile, run once."""
@@ -102,7 +119,8 @@ class Bench:
     def matrix(self):
         ours, by_hand = side_by_side(lambda: self.build("farm"), self.by_hand)
         print(f"runs for each of the {DISTINCT} distinct compiles: {ours.runs / DISTINCT:.2f}")
-        print(f"against each once by hand ({by_hand:.1f} CPU s): {ours.cpu / by_hand:.2f}x", flush=True)
+        print(f"against each once by hand ({by_hand:.1f} CPU s): {ours.in_actions / by_hand:.2f}x")
+        print(f"with Bazel's probes and sandboxes: {ours.cpu / by_hand:.2f}x", flush=True)
 
     def plain(self):
         """One after the other, since their times are compared too."""

@@ -25,8 +25,8 @@ CPU_FIELDS = [
 ]
 RUNTIME_LIBRARY = re.compile(r"lib(c|m|dl|rt|pthread|stdc\+\+|gcc_s)\.so")
 """These differ between distributions, and change nothing that a compiler writes."""
-MOST_UNUSED = 2000
-"""Hashes that are kept although the last call did not need them. Every call reads them all."""
+MOST_UNUSED = 20_000
+"""Hashes that are kept although the last call did not need them: enough for a node's other CUDAs."""
 SETTLED = 2
 """Seconds. A file changed more recently could change again with no trace in its dates."""
 

@@ -195,6 +195,7 @@ class Wire:
         if settings.proxy:
             self._socket, theirs = socket.socketpair()
             self._proxy_errors = tempfile.TemporaryFile()  # noqa: SIM115 - closed by close()
+            self._errors_lock = threading.Lock()  # paramiko's thread closes the wire too.
             with theirs:
                 self._proxy = subprocess.Popen(
                     settings.proxy,
@@ -243,7 +244,8 @@ class Wire:
             self._note_proxy_errors()
             self._proxy.kill()
             self._proxy.wait()
-            self._proxy_errors.close()
+            with self._errors_lock:
+                self._proxy_errors.close()
 
     def _check_silence(self) -> None:
         if max(self._silent_reads, self._silent_writes) >= self._patience:
@@ -253,7 +255,8 @@ class Wire:
 
     def _note_proxy_errors(self) -> None:
         if self._proxy and not self.failure:
-            with contextlib.suppress(ValueError, OSError):  # Another thread closed the wire first.
+            # Another thread may have closed the wire first.
+            with self._errors_lock, contextlib.suppress(ValueError, OSError):
                 self._proxy_errors.seek(0)
                 lines = self._proxy_errors.read(1 << 16).decode(errors="replace").splitlines()
                 self.failure = self.failure or " ".join(lines[-3:]).strip()

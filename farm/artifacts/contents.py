@@ -1,22 +1,17 @@
 """The compiled files in an artifact, however it is packed. Nothing is unpacked under its own name."""
 
-import bz2
-import gzip
 import io
-import lzma
 import shutil
 import tarfile
 import tempfile
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-import zstandard
-
+from farm import compression
 from farm.errors import FarmError
 from farm.units import format_size
 
@@ -28,19 +23,8 @@ MAX_UNPACKED = 128 << 30
 ELF = b"\x7fELF"
 FAT_BINARY = b"\x50\xed\x55\xba"
 
-_DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
-    b"\x1f\x8b\x08": gzip.open,
-    b"\xfd7zXZ\0": lzma.open,
-    b"BZh": lambda stream: _Bzip2(stream),
-    b"\x28\xb5\x2f\xfd": lambda stream: zstandard.ZstdDecompressor().stream_reader(
-        stream, read_across_frames=True
-    ),
-}
 # zipfile raises RuntimeError for an encrypted member and for a compression method that it lacks.
-DAMAGE = (
-    *(zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, zstandard.ZstdError),
-    *(gzip.BadGzipFile, EOFError, ValueError, RuntimeError),
-)
+DAMAGE = (*compression.DAMAGE, ValueError, RuntimeError)
 
 
 class Unreadable(FarmError):
@@ -118,8 +102,8 @@ def _members(
                 raise ValueError("a member has a negative size")
             yield names, io.BytesIO(stream.read(size))
             stream.read(size % 2)
-    elif magic := next(filter(head.startswith, _DECOMPRESSORS), None):
-        yield names, _DECOMPRESSORS[magic](stream)
+    elif codec := compression.codec_of(head):
+        yield names, compression.decompressed(stream, codec)
 
 
 @contextmanager
@@ -147,14 +131,3 @@ class _Rejoined(io.RawIOBase):
         self._count(len(data))
         buffer[: len(data)] = data
         return len(data)
-
-
-class _Bzip2(bz2.BZ2File):
-    """This bzip2 reader reports damage as a ValueError."""
-
-    def read(self, size: int | None = -1) -> bytes:
-        """bz2 reports damage as a bare OSError, which must not be confused with a failing disk."""
-        try:
-            return super().read(size)
-        except OSError as error:
-            raise (error if error.errno else ValueError(error)) from None

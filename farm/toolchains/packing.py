@@ -3,31 +3,23 @@
 Every format comes down to tar. It travels compressed if the node's Python has the codec, and plain if not.
 """
 
-import importlib
 import io
 import json
 import re
 import tarfile
 import zipfile
-import zlib
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from lzma import LZMAError
 from pathlib import Path
-from typing import IO, Any, cast
-
-import zstandard
+from typing import IO, Any
 
 from farm.agent.protocol.operation import dumps
 from farm.agent.protocol.sources import BLOCK_HEADER
 from farm.agent.protocol.toolchains import ItemHeader, Relocation
+from farm.compression import DAMAGE, codec_of, decompressed
 from farm.errors import BadInput
 from farm.toolchains.bundles import Archive
 
 BLOCK = 1 << 20
-CODECS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ\0": "lzma", b"\x28\xb5\x2f\xfd": "zstandard"}
-
-DAMAGE = (EOFError, tarfile.TarError, zipfile.BadZipFile, zstandard.ZstdError, LZMAError, zlib.error)
-
 AR_MAGIC = b"!<arch>\n"
 PACKAGE_EXTRAS = "usr/(share|src)/"
 UNWANTED = (
@@ -55,13 +47,11 @@ def pack(
                 for header, stream in _items(archive, file):
                     stream, codec = (stream, "") if header.file else _sniff(stream)
                     if codec and codec not in codecs:
-                        stream, codec = _decompress(stream, codec), ""
+                        stream, codec = decompressed(stream, codec), ""
                     # A package of packages becomes several items, none of which stands for all of it.
                     key = key_of(archive) if header.name == archive.name else ""
                     yield from _send(header._replace(codec=codec, key=key), stream)
-        except (*DAMAGE, OSError) as error:
-            if getattr(error, "errno", None):  # A failing disk. The OSErrors of gzip and bz2 have no number.
-                raise
+        except DAMAGE as error:
             cause = f"it is damaged or cut short: {error}"
             raise BadInput(cause, place=archive.path or archive.name, remedy="Download it again.") from None
     yield b"null\n"
@@ -179,22 +169,12 @@ def _runfile(name: str, file: IO[bytes]) -> Item:
 
 
 def _open_tar(stream: IO[bytes]) -> tarfile.TarFile:
-    stream, codec = _sniff(stream)
-    return tarfile.open(fileobj=_decompress(stream, codec) if codec else stream, mode="r|")
+    return tarfile.open(fileobj=decompressed(*_sniff(stream)), mode="r|")
 
 
 def _sniff(stream: IO[bytes]) -> tuple[IO[bytes], str]:
     buffered = _limited(stream, None)
-    start = buffered.peek(8)
-    return buffered, next((codec for magic, codec in CODECS.items() if start.startswith(magic)), "")
-
-
-def _decompress(stream: IO[bytes], codec: str) -> IO[bytes]:
-    if codec == "zstandard":
-        return zstandard.ZstdDecompressor(max_window_size=1 << 31).stream_reader(
-            stream, read_across_frames=True
-        )
-    return cast(IO[bytes], importlib.import_module(codec).open(stream))
+    return buffered, codec_of(buffered.peek(8))
 
 
 def _limited(stream: IO[bytes], size: int | None) -> "io.BufferedReader[_Slice]":

@@ -3,6 +3,7 @@ import struct
 import zipfile
 
 import pytest
+import zstandard
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -30,6 +31,13 @@ def wheel(folder, name="k-1.0-py3-none-any.whl", files=()):
 
 def problems(file, caps=None, python=None):
     return check_artifacts([file], caps=caps, mode=None, python=python)
+
+
+def test_an_artifact_packed_with_a_long_window_is_opened(tmp_path):
+    packer = zstandard.ZstdCompressor(compression_params=zstandard.ZstdCompressionParameters(window_log=30))
+    with zstandard.open(tmp_path / "k.fatbin.zst", "wb", packer) as file:
+        file.write(fat_binary((90, 0x11)))
+    assert caps_in(tmp_path / "k.fatbin.zst") == {"9.0"}
 
 
 def test_suffixes_and_padding_between_fat_binaries_are_understood(tmp_path):

@@ -41,15 +41,15 @@ def clean_node(node: Node, older_than: float, *, dry_run: bool) -> Cleaned:
 def clean_home(journal: Journal, older_than: float, *, dry_run: bool) -> dict[str, int]:
     """Returns the bytes freed, by kind. The history stays whole: only the bulky files beside it go."""
     cutoff = time.time() - older_than
-    store = SourceStore(journal.home)
+    store, freed = SourceStore(journal.home), files.Freed()
 
     def remove(paths: Iterator[Path]) -> int:
-        freed = 0
+        size = 0
         for path in map(str, paths):
-            freed += files.weigh(path)
+            size += freed.by(path)
             if not dry_run:
                 files.remove(path)
-        return freed
+        return size
 
     def old_runs() -> Iterator[Path]:
         for run in journal.runs():
@@ -65,7 +65,7 @@ def clean_home(journal: Journal, older_than: float, *, dry_run: bool) -> dict[st
         specs = {file.parent: RunSpec.load(file.parent) for file in journal.home.glob(f"runs/*/{SPEC_FILE}")}
         runs = remove(old_runs())
         wanted = {snapshot.tree for spec in specs.values() for snapshot in spec.snapshots.values()}
-        sources = remove(store.unwanted(wanted))
+        sources = remove(store.unwanted(wanted, cutoff))
     return {"runs": runs, "sources": sources, "git clones": remove(_old_clones(store.clones, cutoff))}
 
 

@@ -68,6 +68,8 @@ class SourceStore:
             tree[name] = [PROGRAM if found.st_mode & stat.S_IXUSR else FILE, digest]
         if remember and index != known:
             files.write_json(index_file, index)
+        elif known:
+            os.utime(index_file)
         return tree
 
     def add_bytes(self, content: bytes) -> str:
@@ -93,14 +95,15 @@ class SourceStore:
     def tree(self, digest: str) -> Tree:
         return read_tree(str(self.folder), digest)
 
-    def unwanted(self, trees: Collection[str]) -> Iterator[Path]:
-        """All that these trees can do without."""
+    def unwanted(self, trees: Collection[str], cutoff: float) -> Iterator[Path]:
+        """All that these trees can do without, and the indexes of folders not read since `cutoff`."""
         wanted = set(trees)
         for tree in trees:
             with contextlib.suppress(FileNotFoundError):
                 wanted.update(content for _, content in self.tree(tree).values())
         for pattern in ("blobs/*/*", "versions/*", "*.partial"):
             yield from (path for path in self.folder.glob(pattern) if path.name not in wanted)
+        yield from (path for path in self.folder.glob("index-*.json") if path.stat().st_mtime <= cutoff)
 
     def send(self, node: Node, digests: Sequence[str]) -> None:
         if not all(os.path.exists(self.path(digest)) for digest in digests):

@@ -8,7 +8,7 @@ import os
 import shlex
 import shutil
 import stat
-from typing import Any, Iterator, Sequence
+from typing import Any, Dict, Iterator, Sequence, Tuple
 
 
 def to_json(value: Any) -> bytes:
@@ -61,13 +61,42 @@ def short_hash(value: object) -> str:
 
 def weigh(path: str) -> int:
     """Bytes on disk. A file with several hard links is shared out between them."""
-    try:
-        found = os.lstat(path)
-        if not os.path.isdir(path) or os.path.islink(path):
-            return found.st_blocks * 512 // max(1, found.st_nlink)
-        return found.st_blocks * 512 + sum(weigh(os.path.join(path, name)) for name in os.listdir(path))
-    except OSError:  # A warm server removed it, or it is one of the sandbox's unreadable folders.
-        return 0
+    return sum(it.st_blocks * 512 // _links(it) for it in _statuses(path))
+
+
+class Freed:
+    """Counts the bytes that removing one path after another frees. A file goes with its last hard link."""
+
+    def __init__(self) -> None:
+        self._links_left: Dict[Tuple[int, int], int] = {}
+
+    def by(self, path: str) -> int:
+        freed = 0
+        for found in _statuses(path):
+            file, links = (found.st_dev, found.st_ino), _links(found)
+            left = min(links, self._links_left.pop(file, links)) - 1
+            if left:
+                self._links_left[file] = left
+            else:
+                freed += found.st_blocks * 512
+        return freed
+
+
+def _statuses(path: str) -> Iterator[os.stat_result]:
+    """Of the path and of all below it."""
+    left = [path]
+    while left:
+        path = left.pop()
+        # A warm server removed it, or it is one of the sandbox's unreadable folders.
+        with contextlib.suppress(OSError):
+            found = os.lstat(path)
+            yield found
+            if stat.S_ISDIR(found.st_mode):
+                left += (os.path.join(path, name) for name in os.listdir(path))
+
+
+def _links(found: os.stat_result) -> int:
+    return 1 if stat.S_ISDIR(found.st_mode) else max(1, found.st_nlink)
 
 
 def link_or_copy(source: str, target: str) -> None:

@@ -32,10 +32,11 @@ def sweep(request: SweepRequest, call: Call[None]) -> Optional[Swept]:
         jobs = list(_jobs(call.root))
         awaited = [job for job in jobs if _is_awaited(job)]
         unused = _find_unused(call.root, cutoff, [job for job in jobs if job not in awaited])
-        freed = {kind: sum(map(files.weigh, paths)) for kind, paths in unused.items() if paths}
+        freed = files.Freed()
+        by_kind = {kind: sum(map(freed.by, paths)) for kind, paths in unused.items() if paths}
         if not request.dry_run:
             _remove(unused)
-        return Swept(freed, len(awaited))
+        return Swept(by_kind, len(awaited))
 
 
 def keep_under_limit(root: str, limit: Optional[int], job: str) -> None:

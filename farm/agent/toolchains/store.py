@@ -185,11 +185,12 @@ def remove_unused(request: toolchains.UnusedRequest, call: Call[None]) -> Sequen
 
     wanted = {name for name in store.names() if is_wanted(name)}
     wanted |= {other for name in wanted for other in (store.record(name) or Tool()).requires}
-    removed = []
+    removed, freed = [], files.Freed()
     for name in sorted(set(store.names()) - wanted):
-        removed.append(_describe(store, name))
-        if not request.dry_run:
-            with store.lock(name):
+        with contextlib.ExitStack() if request.dry_run else store.lock(name):
+            if os.path.lexists(store.at(name)):  # Another node that shares the store may have come first.
+                removed.append(_describe(store, name)._replace(size=freed.by(store.at(name))))
+            if not request.dry_run:
                 files.remove(store.at(name, RECORD))
                 files.remove(store.at(name))
     return removed

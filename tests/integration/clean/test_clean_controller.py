@@ -78,6 +78,6 @@ def test_files_that_a_starting_run_has_copied_are_not_taken_from_under_it(journa
         store.add_bytes(b"copied")
         cleaning.start()
         cleaning.join(0.5)
-        assert list(store.unwanted([]))
+        assert list(store.unwanted([], cutoff=0))
     cleaning.join()
-    assert not list(store.unwanted([]))
+    assert not list(store.unwanted([], cutoff=0))

@@ -85,6 +85,15 @@ def test_only_what_is_old_and_idle_is_removed(bench, cudnn):
     assert (busy / "lib64/libcudnn.so").read_text() == "for CUDA 12"
 
 
+def test_files_that_live_on_elsewhere_do_not_count_as_freed(bench, cudnn, tmp_path):
+    bench.ensure(cudnn=cudnn)
+    before = sum(entry.size for entry in bench.remove_unused(0, True))
+    library = next(path for path in folder_of(bench, "cudnn").rglob("libcudnn.so*") if not path.is_symlink())
+    os.link(library, tmp_path / "kept")
+    after = sum(entry.size for entry in bench.remove_unused(0, False))
+    assert before - after == (tmp_path / "kept").stat().st_blocks * 512 > 0
+
+
 def test_what_farm_did_not_make_is_never_removed(bench, cudnn):
     bench.ensure(cudnn=cudnn)
     unfinished = folder_of(bench, "cudnn")

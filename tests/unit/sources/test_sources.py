@@ -288,3 +288,14 @@ def test_a_history_that_is_cleaned_away_while_its_lock_is_awaited_is_fetched_aga
 
     monkeypatch.setattr(fcntl, "flock", after_a_cleaning)
     assert Revisions(clones, print).of("a", GitSource(url=origin.as_uri()), True).describe == "v1"
+
+
+def test_the_index_of_a_folder_is_unwanted_once_no_run_has_read_it_for_long(sync, monkeypatch):
+    monkeypatch.setattr("farm.sources.store.SETTLED_NS", -(10**9))
+    sync.write(a="a")
+    sync()
+    (index,) = sync.store.folder.glob("index-*.json")
+    os.utime(index, (0, 0))
+    assert index in sync.store.unwanted([], cutoff=1)
+    sync()
+    assert index not in sync.store.unwanted([], cutoff=1)

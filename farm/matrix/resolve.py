@@ -80,11 +80,12 @@ class Matrix:
         return [text for node in nodes for text in texts_in(node)]
 
     @functools.cached_property
-    def source_variables(self) -> set[str]:
+    def variables(self) -> set[str]:
+        """The names of all that the file uses, and of the axes and source variables in its recipe."""
         # Not all of a recipe's texts are templates, so only those that may name one are parsed.
-        of_recipe = (text for text in texts_in(self.recipe) if any(it in text for it in SOURCE_VARIABLES))
-        texts = (*self.texts, *of_recipe)
-        return {variable.name for text in texts for variable in variables_in(text)} & set(SOURCE_VARIABLES)
+        names = (*SOURCE_VARIABLES, "matrix.")
+        of_recipe = (text for text in texts_in(self.recipe) if any(it in text for it in names))
+        return {variable.name for text in (*self.texts, *of_recipe) for variable in variables_in(text)}
 
     @property
     def own_layers(self) -> Sequence[Layer]:
@@ -139,8 +140,8 @@ def resolve(
     source = matrix.lock.source(at_ref(source, matrix.ref) if matrix.ref else source)
     version, warnings = _release(matrix, source, axes)
     revision = Revision()
-    if matrix.source_variables or matrix.ref:
-        revision = find(cell_id, source, "source.describe" in matrix.source_variables)
+    if matrix.variables.intersection(SOURCE_VARIABLES) or matrix.ref:
+        revision = find(cell_id, source, "source.describe" in matrix.variables)
         source = replace(source, commit=revision.commit) if isinstance(source, GitSource) else source
     axes |= {f"source.{name}": value or f"<source.{name}>" for name, value in vars(revision).items()}
 

@@ -116,8 +116,7 @@ def _used_names(matrix: Matrix) -> set[str]:
     grid = matrix.grid
     if matrix.file.needs:
         return set(grid.axes)
-    texts = [*matrix.texts, *matrix.recipe_texts]
-    used = {variable.name.removeprefix("matrix.") for text in texts for variable in variables_in(text)}
+    used = {name.removeprefix("matrix.") for name in matrix.variables}
     used.update(*_conditions(matrix.layers))
     used.update(*(entry for entry in grid.include if set(map(axis_of, entry)) - grid.axes.keys()))
     return used | {"mode", *matrix.tool_axes.values()}

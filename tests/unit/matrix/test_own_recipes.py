@@ -38,3 +38,18 @@ def test_any_key_of_a_recipe_may_name_the_sources_revision(tmp_path, recipe):
 
     (cell,) = plan_with(tmp_path, recipe, revisions=find).cells
     assert "c0ffee" in repr((cell.publish, cell.wheels, cell.edits))
+
+
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        "toolchain: {python: 3.11}\npackages: numpy==${{ matrix.n }}.*",
+        "toolchain: {gcc: '1${{ matrix.n }}'}",
+        "replace: {file: VERSION, old: dev, new: '${{ matrix.n }}'}",
+    ],
+)
+def test_an_axis_counts_as_used_in_any_key_of_a_recipe(tmp_path, recipe):
+    (tmp_path / "mine.yaml").write_text(recipe)
+    (tmp_path / "matrix.yaml").write_text("recipe: ./mine.yaml\nmatrix: {n: [1, 2], idle: [a, b]}")
+    (warning,) = load_plan(tmp_path / "matrix.yaml").warnings
+    assert "nothing uses axis `idle`" in warning

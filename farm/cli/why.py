@@ -118,5 +118,7 @@ def _note(side: Side, build: LoggedBuild) -> str | None:
 
 
 def _describe(obstacle: Obstacle, noun: str = "action") -> str:
-    cost = f"{counted(obstacle.actions, noun)}, {format_duration(obstacle.seconds)}"
+    cost = counted(obstacle.actions, noun)
+    if obstacle.seconds:  # Bazel 4 logs no times.
+        cost += f", {format_duration(obstacle.seconds)}"
     return "\n    ".join([f"{click.style(cost, bold=True)}: {obstacle.reason}", *obstacle.examples])

@@ -68,7 +68,7 @@ class Value(NamedTuple):
 
 CONTENT_OF = "content of "
 """With a path after it, the origin of a value that is a file's or a folder's hash."""
-NODE = "FARM_NODE"
+NODE = "FARM_NODE_FILES"
 """The name of the values for the node's own files, where no variable leads to them."""
 
 

@@ -121,9 +121,9 @@ def test_a_link_of_other_objects_follows_from_them():
 @pytest.mark.parametrize(
     ("name", "reason"),
     [
-        ("content of /usr/include FARM_NODE", "the content of /usr/include differs, and it is"),
+        ("content of /usr/include FARM_NODE_FILES", "the content of /usr/include differs, and it is"),
         ("content of /my sdk SDK", "the content of /my sdk differs, and SDK puts it"),
-        ("cpu FARM_NODE", "the CPU differs"),
+        ("cpu FARM_NODE_FILES", "the CPU differs"),
     ],
 )
 def test_a_file_that_split_the_key_is_named(name, reason):

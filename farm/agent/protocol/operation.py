@@ -2,18 +2,7 @@
 
 import enum
 import functools
-from typing import (
-    Any,
-    BinaryIO,
-    Callable,
-    Dict,
-    Generic,
-    NamedTuple,
-    Optional,
-    Type,
-    TypeVar,
-    Union,
-)
+from typing import Any, BinaryIO, Callable, Dict, Generic, NamedTuple, Optional, Type, TypeVar, Union
 
 from farm.system import files
 from farm.system.streams import FRAME_HEADER

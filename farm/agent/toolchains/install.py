@@ -9,16 +9,14 @@ from typing import Callable, Dict, List
 from farm.agent.images import layers
 from farm.agent.protocol import toolchains
 from farm.agent.protocol.operation import Call, Refusal
-from farm.agent.protocol.toolchains import (
-    InstallRequest,
-    Tool,
-)
+from farm.agent.protocol.toolchains import InstallRequest, Tool
 from farm.agent.toolchains import find, layout, lending, portable, python
 from farm.agent.toolchains.store import Store
 from farm.agent.toolchains.unpack import unpack_upload
 from farm.system import files
 
 TEN_YEARS = 10 * 365 * 86400
+COMPILER_RUNTIME = ("libstdc++.so.6", "libgcc_s.so.1", "libgomp.so.1", "libatomic.so.1", "libquadmath.so.0")
 CLANG_CONFIG = """\
 --sysroot=<CFGDIR>/../{triple}/sysroot
 # Programs find this C++ library even on a node that has an older one, as with conda's gcc.
@@ -78,6 +76,7 @@ def _bazel(folder: str, request: InstallRequest) -> Tool:
 
 def _conda_gcc(folder: str, request: InstallRequest) -> Tool:
     _add_plain_names(folder)
+    _show_runtime_to_linker(folder)
     return Tool(bin=os.path.join(folder, "bin/gcc"))
 
 
@@ -86,6 +85,7 @@ def _conda_clang(folder: str, request: InstallRequest) -> Tool:
     for config in glob.glob(os.path.join(glob.escape(folder), "bin/*.cfg")):
         os.unlink(config)
     _add_plain_names(folder)
+    _show_runtime_to_linker(folder)
     # The linker looks only in gcc's folder. With just the static ones there, each library would get a copy.
     for gcc in glob.glob(os.path.join(glob.escape(folder), "lib/gcc/*/*/")):
         for library in ("libstdc++.so", "libatomic.so", "libgomp.so"):
@@ -104,6 +104,15 @@ def _add_plain_names(folder: str) -> None:
         plain = os.path.join(folder, "bin", path.rpartition("-linux-gnu-")[2])
         if not os.path.lexists(plain):
             os.symlink(os.path.basename(path), plain)
+
+
+def _show_runtime_to_linker(folder: str) -> None:
+    """It looks only in the sysroot for what a shared library needs, as cuDNN does libstdc++."""
+    for libraries in glob.glob(os.path.join(glob.escape(folder), "*/sysroot/usr/lib64")):
+        for name in COMPILER_RUNTIME:
+            library, link = os.path.join(folder, "lib", name), os.path.join(libraries, name)
+            if os.path.exists(library) and not os.path.lexists(link):
+                os.symlink(os.path.relpath(library, libraries), link)
 
 
 def _conda_program(folder: str, request: InstallRequest, items: List[lending.Unpacked]) -> Tool:

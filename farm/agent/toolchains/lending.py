@@ -11,9 +11,7 @@ from typing import Dict, List, Mapping, NamedTuple, Optional, Set, Union
 
 from farm.agent.protocol import toolchains
 from farm.agent.protocol.operation import Call
-from farm.agent.protocol.toolchains import (
-    ItemHeader,
-)
+from farm.agent.protocol.toolchains import ItemHeader
 from farm.agent.toolchains.store import Store
 from farm.system import files
 

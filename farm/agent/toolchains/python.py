@@ -10,10 +10,7 @@ from typing import List, Optional
 
 from farm.agent.protocol import toolchains
 from farm.agent.protocol.operation import Call, Refusal
-from farm.agent.protocol.toolchains import (
-    InstallRequest,
-    Tool,
-)
+from farm.agent.protocol.toolchains import InstallRequest, Tool
 from farm.agent.toolchains import find
 from farm.agent.toolchains.lending import Unpacked
 from farm.agent.toolchains.store import RECORD, Store

@@ -14,25 +14,12 @@ import pwd
 import re
 import stat
 import time
-from typing import (
-    Callable,
-    ContextManager,
-    Dict,
-    Iterable,
-    List,
-    Optional,
-    Sequence,
-    Tuple,
-)
+from typing import Callable, ContextManager, Dict, Iterable, List, Optional, Sequence, Tuple
 
 from farm.agent.images.inside import IMAGE
 from farm.agent.protocol import toolchains
 from farm.agent.protocol.operation import Call, Refusal, load
-from farm.agent.protocol.toolchains import (
-    Installed,
-    Tool,
-    name_for,
-)
+from farm.agent.protocol.toolchains import Installed, Tool, name_for
 from farm.system import files
 
 FORMAT = "v1"

@@ -6,11 +6,7 @@ from typing import Callable, Dict, List, Sequence
 
 from farm.agent.protocol import toolchains
 from farm.agent.protocol.operation import Call, Refusal
-from farm.agent.protocol.toolchains import (
-    Tool,
-    ToolkitPart,
-    name_for,
-)
+from farm.agent.protocol.toolchains import Tool, ToolkitPart, name_for
 from farm.agent.toolchains import layout, wrappers
 from farm.agent.toolchains.measure import Digests
 from farm.agent.toolchains.store import Store

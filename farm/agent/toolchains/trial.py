@@ -4,10 +4,7 @@ import os
 
 from farm.agent.protocol import toolchains
 from farm.agent.protocol.operation import Call, Refusal
-from farm.agent.protocol.toolchains import (
-    Tool,
-    name_for,
-)
+from farm.agent.protocol.toolchains import Tool, name_for
 from farm.agent.toolchains import find
 from farm.agent.toolchains.store import Store
 from farm.system import files

@@ -10,10 +10,7 @@ from typing import IO, Any, BinaryIO, Callable, Iterator, List, Optional, Set, T
 
 from farm.agent.protocol.operation import Refusal, loads
 from farm.agent.protocol.sources import BLOCK_HEADER
-from farm.agent.protocol.toolchains import (
-    ItemHeader,
-    Relocation,
-)
+from farm.agent.protocol.toolchains import ItemHeader, Relocation
 from farm.agent.toolchains import lending
 from farm.system import files
 

@@ -62,6 +62,20 @@ def test_cuda_and_cudnn_make_one_classic_toolkit_that_links_a_program(shared):
     assert "compile and link a program (not run: no GPU)" in try_toolchain(shared.node, toolchain, ())
 
 
+@pytest.mark.parametrize(
+    "more", [{}, {"glibc": "2.28"}, {"clang": ToolSpec(version="18")}], ids=["gcc", "manylinux", "clang"]
+)
+def test_a_program_links_with_a_library_that_needs_libstdcxx(shared, tmp_path, more):
+    toolchain = shared.ensure(replace(CONDA_CUDA, **more))
+    libraries = f"{toolchain.variables['cuda.home']}/lib64"
+    (tmp_path / "main.c").write_text("long cudnnGetVersion(); int main() { return !cudnnGetVersion(); }")
+    compiler = "clang" if "clang" in more else "gcc"
+    link = [f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-lcudnn"]
+    run_with(toolchain, compiler, "main.c", "-o", "main", *link, cwd=tmp_path)
+    assert "libcudnn.so.9" in run_with(toolchain, "readelf", "-d", "main", cwd=tmp_path)
+    assert "compile and link a program" in try_toolchain(shared.node, toolchain, ())
+
+
 def test_to_name_gcc_beside_condas_cuda_changes_nothing(shared):
     assert shared.ensure(replace(CONDA_CUDA, gcc=ToolSpec(at_least="12"))) == shared.ensure(CONDA_CUDA)
 
